@@ -1,0 +1,77 @@
+cmake_minimum_required(VERSION 3.20...4.1)
+project(lineal LANGUAGES CXX)
+
+set(LINEAL_LEVELS "" CACHE STRING "CPU levels to build (baseline;v3;v4); empty is all")
+set(LINEAL_SANITIZE "" CACHE STRING "A value for -fsanitize=")
+option(LINEAL_WERROR "Treat compiler warnings as errors" OFF)
+option(LINEAL_UNITY "Compile each folder as one unit: faster from scratch" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# Packagers set EIGEN_INCLUDE_DIR and XSIMD_INCLUDE_DIR; otherwise the build requirements serve.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c "import sys; print(';'.join(filter(None, sys.path)), end='')"
+  OUTPUT_VARIABLE python_path)
+string(REPLACE "\\" "/" python_path "${python_path}")
+find_path(EIGEN_INCLUDE_DIR Eigen/Core HINTS ${python_path}
+          PATH_SUFFIXES cmeel.prefix/include/eigen3 eigen3 REQUIRED)
+find_path(XSIMD_INCLUDE_DIR xsimd/xsimd.hpp HINTS ${python_path} PATH_SUFFIXES pythran REQUIRED)
+
+if(NOT LINEAL_LEVELS)
+  set(LINEAL_LEVELS baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+    list(APPEND LINEAL_LEVELS v3 v4)
+  endif()
+endif()
+
+if(MSVC)
+  set(flags_v3 /arch:AVX2)
+  set(flags_v4 /arch:AVX512)
+  set(common_flags /bigobj /utf-8)
+else()
+  set(flags_v3 -mavx2 -mfma -mbmi -mbmi2)
+  set(flags_v4 ${flags_v3} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+  # Contraction would break compensated sums; the kernels ask for fused multiply-adds by name.
+  set(common_flags -Wall -Wextra -fno-math-errno -ffp-contract=off
+                   $<$<BOOL:${LINEAL_WERROR}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC reports the deliberately undefined lanes in its own AVX-512 headers.
+    list(APPEND flags_v4 -Wno-maybe-uninitialized -Wno-uninitialized)
+  endif()
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
+file(GLOB inner_loops CONFIGURE_DEPENDS cpp/kernels/*.cpp cpp/data/*.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  if(NOT MSVC AND NOT source IN_LIST inner_loops)
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O2)
+  endif()
+endforeach()
+
+# One extension per level: Eigen's alignment depends on the flags, so levels never share a link.
+foreach(level IN LISTS LINEAL_LEVELS)
+  set(target _lineal_${level})
+  pybind11_add_module(${target} ${sources})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LINEAL_UNITY} UNITY_BUILD_MODE GROUP)
+  target_include_directories(${target} PRIVATE cpp)
+  target_include_directories(${target} SYSTEM PRIVATE ${EIGEN_INCLUDE_DIR} ${XSIMD_INCLUDE_DIR})
+  target_compile_definitions(${target} PRIVATE LINEAL_MODULE=${target} EIGEN_MPL2_ONLY
+    LINEAL_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  target_compile_options(${target} PRIVATE ${common_flags} ${flags_${level}})
+  target_link_libraries(${target} PRIVATE Threads::Threads)
+  if(LINEAL_SANITIZE)
+    target_compile_options(${target} PRIVATE -g1 -fsanitize=${LINEAL_SANITIZE} -fno-sanitize-recover=all)
+    target_link_options(${target} PRIVATE -fsanitize=${LINEAL_SANITIZE})
+  endif()
+  install(TARGETS ${target} DESTINATION lineal)
+endforeach()

@@ -1,0 +1,52 @@
+// What the binding files share. A binding makes views, releases the GIL and makes one call.
+#pragma once
+
+#include <pybind11/eigen.h>
+#include <pybind11/functional.h>
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "core/parallel.hpp"
+#include "data/dataset.hpp"
+
+namespace lineal {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+template <class T>
+using Contiguous = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+// Views, with the Python objects whose memory they read.
+struct HeldSource {
+  std::shared_ptr<const Source> source;
+  py::object owner;
+};
+struct HeldDataset {
+  Dataset data;
+  py::object owner;
+};
+
+// Of a HeldSource, or of a NumPy array that the caller keeps alive.
+std::shared_ptr<const Source> source_of(py::handle object);
+
+// Runs `work` without the GIL, on `threads` threads, until it ends or a signal's handler raises.
+template <class Work>
+auto run(int threads, Work&& work, Session::Progress progress = {}) {
+  const py::gil_scoped_release release;
+  const Session session(
+      threads,
+      [] {
+        const py::gil_scoped_acquire acquire;
+        if (PyErr_CheckSignals()) throw py::error_already_set();
+      },
+      std::move(progress));
+  return work();
+}
+
+void bind_data(py::module_& m);
+void bind_models(py::module_& m);
+void bind_solvers(py::module_& m);
+
+}  // namespace lineal

@@ -1,0 +1,63 @@
+#include "bindings/bindings.hpp"
+#include "solver/classification.hpp"
+#include "solver/regression.hpp"
+
+namespace lineal {
+namespace {
+
+Fit solve(Solver& solver, const PenaltySpec& penalty, std::optional<Matrix> start, int threads,
+          Session::Progress progress) {
+  solver.start = start ? std::move(*start) : Matrix();
+  return run(threads, [&] { return solver.solve(penalty); }, std::move(progress));
+}
+
+}  // namespace
+
+void bind_solvers(py::module_& m) {
+  py::class_<Options>(m, "Options", py::module_local())
+      .def(py::init([](bool intercept, double tol, Index max_iter, const std::string& method, bool refine) {
+        return Options{intercept, tol, max_iter,
+                       method == "svd" ? Method::kSvd : method == "proximal" ? Method::kProximal : Method::kAuto, refine};
+      }));
+
+  py::class_<PenaltySpec>(m, "Penalty", py::module_local())
+      .def(py::init([](double l1, double l2, std::optional<Vector> factors, bool standardize, bool positive) {
+        return PenaltySpec{l1, l2, factors.value_or(Vector()), standardize, positive};
+      }));
+
+  py::class_<Fit>(m, "Fit", py::module_local())
+      .def_readonly("theta", &Fit::theta)
+      .def_readonly("solver", &Fit::solver)
+      .def_readonly("objective", &Fit::objective)
+      .def_readonly("passes", &Fit::passes)
+      .def_property_readonly("gaps", [](const Fit& f) { return std::vector<double>(f.gaps.begin(), f.gaps.end()); })
+      .def_readonly("iterations", &Fit::iterations)
+      .def_readonly("converged", &Fit::converged)
+      .def_readonly("separable", &Fit::separable)
+      .def_readonly("rank", &Fit::rank)
+      .def_readonly("row_products", &Fit::row_products);
+
+  py::class_<Solver>(m, "Solver", py::module_local())
+      .def("solve", &solve)
+      .def("strongest_l1", [](Solver& solver, const PenaltySpec& shape, int threads) {
+        return run(threads, [&] { return solver.strongest_l1(shape); });
+      });
+
+  py::class_<Regression, Solver>(m, "Regression", py::module_local())
+      .def(py::init([](const HeldDataset* data, std::optional<Moments> moments, const Options& options,
+                       std::optional<Matrix> basis) {
+             return std::make_unique<Regression>(data ? std::optional(data->data) : std::nullopt,
+                                                 std::move(moments), options, basis.value_or(Matrix()));
+           }),
+           py::keep_alive<1, 2>())
+      .def("moments", [](const Regression& solver) { return solver.known_moments(); });
+  m.def("suits_moments", [](const HeldDataset& d) { return suits_moments(d.data); });
+
+  py::class_<Classification, Solver>(m, "Classification", py::module_local())
+      .def(py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, const Options& options) {
+             return std::make_unique<Classification>(data.data, std::move(loss), options);
+           }),
+           py::keep_alive<1, 2>());
+}
+
+}  // namespace lineal

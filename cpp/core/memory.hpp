@@ -1,0 +1,48 @@
+// Scratch storage, and the check that a job fits before it starts.
+#pragma once
+
+#include <memory>
+#include <new>
+
+#include "core/index.hpp"
+
+namespace lineal {
+
+// Physical memory, or the container's limit if that is lower, in bytes.
+double memory_limit();
+
+// Throws OutOfMemory, naming `purpose` and its size, if `bytes` exceed the limit.
+void require_memory(double bytes, const char* purpose);
+
+// Asks for huge pages under a large, untouched allocation: far fewer faults and TLB misses.
+void prefer_huge_pages(void* data, std::size_t bytes);
+
+// Uninitialised storage aligned to a cache line.
+template <class T>
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(Index size) { reserve(size); }
+
+  // Growing discards the contents.
+  T* reserve(Index size) {
+    if (size > capacity_) {
+      data_.reset(static_cast<T*>(::operator new(size * sizeof(T), kAlignment)));
+      prefer_huge_pages(data_.get(), size * sizeof(T));
+      capacity_ = size;
+    }
+    return data_.get();
+  }
+  T* data() const { return data_.get(); }
+  T& operator[](Index i) const { return data_.get()[i]; }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+  struct Free {
+    void operator()(T* p) const { ::operator delete(p, kAlignment); }
+  };
+  std::unique_ptr<T, Free> data_;
+  Index capacity_ = 0;
+};
+
+}  // namespace lineal

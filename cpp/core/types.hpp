@@ -1,0 +1,27 @@
+// The Eigen types of everything that is not the user's data.
+#pragma once
+
+#include <Eigen/Core>
+#include <limits>
+
+#include "core/index.hpp"
+
+namespace lineal {
+
+using Vector = Eigen::VectorXd;
+using Matrix = Eigen::MatrixXd;
+using MatrixRef = Eigen::Ref<Matrix>;
+using ConstMatrixRef = Eigen::Ref<const Matrix>;
+
+constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+inline Eigen::Map<Vector> flat(Matrix& m) { return {m.data(), m.size()}; }
+inline Eigen::Map<const Vector> flat(const Matrix& m) { return {m.data(), m.size()}; }
+
+// 1 / x, or 0 where x is not positive.
+inline Vector inverse_or_zero(const Vector& x) {
+  return x.unaryExpr([](double v) { return v > 0 ? 1 / v : 0.0; });
+}
+
+}  // namespace lineal

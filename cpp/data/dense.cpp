@@ -1,0 +1,220 @@
+#include "data/dense.hpp"
+
+#include <algorithm>
+
+#include "kernels/simd.hpp"
+
+namespace lineal {
+namespace {
+
+template <class In, class Out>
+LINEAL_INLINE Out shifted(const char* address, double shift) {
+  return Out(double(read<In>(address)) - shift);
+}
+
+// out[i] = line[picks[i]] - shift(picks[i])
+template <class In, class Out, class Shift>
+LINEAL_INLINE void convert_line(const char* __restrict line, Index step, Selection picks,
+                                Shift shift, Out* __restrict out) {
+  if (picks.list) {
+    for (Index i = 0; i < picks.count; ++i) {
+      out[i] = shifted<In, Out>(line + picks.list[i] * step, shift(picks.list[i]));
+    }
+    return;
+  }
+  line += picks.first * step;
+  if (step == sizeof(In)) {
+    for (Index i = 0; i < picks.count; ++i) {
+      out[i] = shifted<In, Out>(line + i * sizeof(In), shift(picks.first + i));
+    }
+  } else {
+    for (Index i = 0; i < picks.count; ++i) {
+      out[i] = shifted<In, Out>(line + i * step, shift(picks.first + i));
+    }
+  }
+}
+
+template <class In, class Out>
+void copy_array(const Array& a, Selection rows, Selection cols, const double* shift,
+                Block<Out> out) {
+  if (out.col_stride == 1 && cols.count > 1) {
+    constexpr Index kRowsAhead = 6;
+    for (Index i = 0; i < rows.count; ++i) {
+      if (rows.list && cols.is_range() && a.col_bytes == a.item_size && i + kRowsAhead < rows.count) {
+        prefetch(a.data + rows[i + kRowsAhead] * a.row_bytes + cols.first * a.item_size,
+                 std::min<Index>(cols.count * a.item_size, 1024));
+      }
+      const char* line = a.data + rows[i] * a.row_bytes;
+      if (shift) {
+        convert_line<In>(line, a.col_bytes, cols, [=](Index j) { return shift[j]; }, &out(i, 0));
+      } else {
+        convert_line<In>(line, a.col_bytes, cols, [](Index) { return 0.0; }, &out(i, 0));
+      }
+    }
+    return;
+  }
+  if (out.row_stride != 1) {
+    const char* line = a.data + cols[0] * a.col_bytes;
+    const double origin = shift ? shift[cols[0]] : 0;
+    for (Index i = 0; i < rows.count; ++i) {
+      out(i, 0) = shifted<In, Out>(line + rows[i] * a.row_bytes, origin);
+    }
+    return;
+  }
+  // When this transposes, a band of rows stays in cache while its columns are written.
+  const Index band = std::abs(a.row_bytes) > a.item_size && cols.count > 1 ? 64 : rows.count;
+  for (Index i = 0; i < rows.count; i += band) {
+    const Selection part = rows.slice(i, std::min(band, rows.count - i));
+    for (Index j = 0; j < cols.count; ++j) {
+      const double origin = shift ? shift[cols[j]] : 0;
+      convert_line<In>(a.data + cols[j] * a.col_bytes, a.row_bytes, part,
+                       [=](Index) { return origin; }, &out(i, j));
+    }
+  }
+}
+
+// Rows of the tile's own type, in whole vectors: the last overlaps the one before.
+template <class T>
+void copy_rows(Block<const T> x, Selection rows, Selection cols, const double* shift, Block<T> out) {
+  constexpr Index L = kLanesOf<T>, kStretch = 256, kRowsAhead = 8;
+  for (Index done = 0; done < cols.count; done += kStretch) {
+    const Index width = std::max(L, std::min(kStretch, cols.count - done));
+    const Index first = std::min(done, cols.count - width), last = width - L;
+    T origin[kStretch];
+    for (Index j = 0; j < width; ++j) origin[j] = shift ? T(shift[cols.first + first + j]) : T(0);
+    for (Index i = 0; i < rows.count; ++i) {
+      if (rows.list && i + kRowsAhead < rows.count) {
+        prefetch(&x(rows[i + kRowsAhead], cols.first + first), width * sizeof(T));
+      }
+      const T* from = &x(rows[i], cols.first + first);
+      T* to = &out(i, first);
+      for (Index j = 0; j < last; j += L) (load(from + j) - load(origin + j)).store_unaligned(to + j);
+      (load(from + last) - load(origin + last)).store_unaligned(to + last);
+    }
+  }
+}
+
+template <class Out>
+void copy_any(const Array& a, Selection rows, Selection cols, const double* shift, Block<Out> out) {
+  if (rows.count == 0 || cols.count == 0) return;
+  with_type(a.dtype, [&]<class In>(In) { copy_array<In>(a, rows, cols, shift, out); });
+}
+
+void locate_column(const Array& a, Index column, Selection rows, Prefetcher& ahead) {
+  if (rows.is_range() && a.row_bytes == a.item_size) {
+    ahead.add(a.data + column * a.col_bytes + rows.first * a.item_size, rows.count * a.item_size);
+  }
+}
+
+class ArraySource final : public SourceOf<ArraySource> {
+ public:
+  explicit ArraySource(const Array& array) : a_(array) {
+    rows = a_.rows;
+    cols = a_.cols;
+    if (cols == 1) a_.col_bytes = rows * a_.item_size;
+    if (rows == 1) a_.row_bytes = cols * a_.item_size;
+    by_columns = cols == 1 || std::abs(a_.row_bytes) < std::abs(a_.col_bytes);
+    single = a_.dtype == Dtype::f32;
+  }
+
+  template <class T>
+  void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const {
+    if (out.col_stride == 1 && !by_columns && cols.is_range() && cols.count >= kLanesOf<T>) {
+      if (const auto x = view(T{})) return copy_rows(*x, rows, cols, shift, out);
+    }
+    copy_any(a_, rows, cols, shift, out);
+  }
+
+  std::optional<Block<const double>> view(double) const override { return as<double>(Dtype::f64); }
+  std::optional<Block<const float>> view(float) const override { return as<float>(Dtype::f32); }
+
+  void locate(Selection rows, Prefetcher& ahead) const override {
+    if (rows.count == 0) return;
+    if (by_columns) {
+      for (Index j = 0; j < cols; ++j) locate_column(a_, j, rows, ahead);
+    } else if (rows.is_range() && a_.row_bytes == cols * a_.item_size) {
+      ahead.add(a_.data + rows.first * a_.row_bytes, rows.count * a_.row_bytes);
+    } else if (a_.col_bytes > 0 && a_.col_bytes < kCacheLine) {
+      for (Index i = 0; i < rows.count; ++i) {
+        ahead.add(a_.data + rows[i] * a_.row_bytes, (cols - 1) * a_.col_bytes + a_.item_size);
+      }
+    }
+  }
+
+ private:
+  template <class T>
+  std::optional<Block<const T>> as(Dtype dtype) const {
+    constexpr Index size = sizeof(T);
+    const bool aligned = reinterpret_cast<std::uintptr_t>(a_.data) % size == 0 &&
+                         a_.row_bytes % size == 0 && a_.col_bytes % size == 0;
+    if (a_.dtype != dtype || !aligned || (by_columns ? a_.row_bytes : a_.col_bytes) != size) {
+      return {};
+    }
+    return {{reinterpret_cast<const T*>(a_.data), a_.row_bytes / size, a_.col_bytes / size}};
+  }
+
+  Array a_;
+};
+
+class TableSource final : public SourceOf<TableSource> {
+ public:
+  TableSource(std::vector<std::vector<Array>> columns, Index length) : chunks_(std::move(columns)) {
+    rows = length;
+    cols = Index(chunks_.size());
+    by_columns = single = true;
+    for (const auto& column : chunks_) {
+      Indices& ends = ends_.emplace_back();
+      for (const Array& chunk : column) {
+        ends.push_back((ends.empty() ? 0 : ends.back()) + chunk.rows);
+        single &= chunk.dtype == Dtype::f32;
+      }
+    }
+  }
+
+  template <class T>
+  void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const {
+    for (Index j = 0; j < cols.count; ++j) {
+      for_each_piece(cols[j], rows, [&](const Array& chunk, Selection part, Index position) {
+        copy_any(chunk, part, Selection::all(1), shift ? shift + cols[j] : nullptr,
+                 out.from(position, j));
+      });
+    }
+  }
+
+  void locate(Selection rows, Prefetcher& ahead) const override {
+    for (Index j = 0; j < cols && rows.is_range(); ++j) {
+      for_each_piece(j, rows, [&](const Array& chunk, Selection part, Index) {
+        locate_column(chunk, 0, part, ahead);
+      });
+    }
+  }
+
+ private:
+  // Cuts `rows` where they cross from one chunk of a column to the next.
+  template <class Body>
+  void for_each_piece(Index column, Selection rows, Body&& body) const {
+    const Indices& ends = ends_[column];
+    if (ends.size() == 1) return body(chunks_[column][0], rows, 0);
+    for (Index i = 0, length; i < rows.count; i += length) {
+      const Index c = std::ranges::upper_bound(ends, rows[i]) - ends.begin();
+      const Array& chunk = chunks_[column][c];
+      length = rows.is_range() ? std::min(rows.count - i, ends[c] - rows[i]) : 1;
+      body(chunk, Selection{length, rows[i] - (ends[c] - chunk.rows)}, i);
+    }
+  }
+
+  std::vector<std::vector<Array>> chunks_;
+  std::vector<Indices> ends_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> array_source(const Array& array) {
+  return std::make_shared<ArraySource>(array);
+}
+
+std::shared_ptr<Source> table_source(std::vector<std::vector<Array>> columns, Index rows) {
+  return std::make_shared<TableSource>(std::move(columns), rows);
+}
+
+}  // namespace lineal

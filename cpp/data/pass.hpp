@@ -1,0 +1,92 @@
+// One threaded read of the data: scores of each tile, a function of them, and its products with X.
+#pragma once
+
+#include <functional>
+
+#include "core/memory.hpp"
+#include "data/dataset.hpp"
+#include "data/tiles.hpp"
+
+namespace lineal {
+
+// Parameters and gradients are outputs x (columns + 1) matrices; the last column is the intercept.
+inline Coefficients coefficients_of(const Matrix& theta) {
+  return {theta.data(), false, 1, theta.rows()};
+}
+
+// Every line is padded to whole vectors with rows of weight 0. The scores are followed by room for
+// as many lines again.
+struct Tile {
+  Selection rows;
+  Index position;               // of its first row among the dataset's
+  Lines<double> scores;         // the visitor replaces them with the residuals r
+  Lines<double> curvature;      // c, which the visitor fills if `data` is not null
+  Lines<const double> targets;  // no lines if the dataset has no y
+  const double* weights;
+  bool weighted;   // false if every weight is 1, or 0 in the padding
+  double* totals;  // one for each output, summed over the pass
+
+  Index padded() const;
+};
+
+// The scratch space of a Tile.
+class TileSpace {
+ public:
+  // Scores start at `intercept`, which may be null.
+  Tile prepare(const Dataset& data, Selection rows, Index outputs, const double* intercept,
+               bool curvature);
+
+ private:
+  Buffer<double> space_;
+};
+
+struct PassSums {
+  Vector totals;
+  Matrix gradient;  // r [X 1]
+  Matrix first;     // c [X 1], with c summed over the outputs
+  Matrix second;    // c [X*X 1], likewise
+  Vector curvature;  // the sum of c for each output
+};
+
+class Pass {
+ public:
+  enum Want { kScores = 0, kGradient = 1, kDiagonal = 2 };
+  using Visitor = std::function<void(const Tile&)>;
+
+  // X is the data less `shift`, which may be empty.
+  Pass(Dataset data, Vector shift, Index outputs, bool single = false);
+  ~Pass();
+
+  // Without coefficients, the scores are the intercept.
+  void run(const Coefficients* w, const double* intercept, int want, const Visitor& visit,
+           PassSums& sums);
+
+  void run(const Matrix& theta, int want, const Visitor& visit, PassSums& sums) {
+    const Coefficients w = coefficients_of(theta);
+    run(&w, &theta(0, theta.cols() - 1), want, visit, sums);
+  }
+
+  const Dataset& data() const { return data_; }
+  const Vector& shift() const { return shift_; }
+  bool single() const { return single_; }
+  Index outputs() const { return outputs_; }
+
+ private:
+  struct Worker;
+  void reduce(Index tasks, Index which, Matrix& out) const;
+
+  Dataset data_;
+  Vector shift_;
+  Index outputs_;
+  bool single_;
+  std::vector<Worker> workers_;
+};
+
+// Visits scores that are already known, rows x outputs, without reading X; returns the totals.
+Vector for_each_tile(const Dataset& data, const Matrix& scores, const double* intercept,
+                     bool curvature, const Pass::Visitor& visit);
+
+// A rough count of the CPU cycles of one gradient pass.
+double pass_cycles(const Dataset& data, Index outputs);
+
+}  // namespace lineal

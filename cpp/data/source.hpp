@@ -1,0 +1,60 @@
+// The user's matrix, read where it lies. Every layout and dtype ends here: code above sees tiles.
+#pragma once
+
+#include <optional>
+
+#include "core/index.hpp"
+#include "kernels/prefetch.hpp"
+
+namespace lineal {
+
+class SparseSource;
+
+// Element (i, j) is data[i * row_stride + j * col_stride]; one of the strides is 1.
+template <class T>
+struct Block {
+  T* data;
+  Index row_stride, col_stride;
+
+  T& operator()(Index i, Index j) const { return data[i * row_stride + j * col_stride]; }
+  Block from(Index i, Index j) const { return {&(*this)(i, j), row_stride, col_stride}; }
+};
+
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  Index rows = 0, cols = 0;
+  bool by_columns = false;  // neighbours in a column are neighbours in memory
+  bool single = false;      // stored as float32
+
+  // out(i, j) = x(rows[i], cols[j]) - shift[cols[j]]; `shift` may be null.
+  virtual void copy(Selection rows, Selection cols, const double* shift, Block<double> out) const = 0;
+  virtual void copy(Selection rows, Selection cols, const double* shift, Block<float> out) const = 0;
+
+  // The whole matrix, if it already is a block of that type.
+  virtual std::optional<Block<const double>> view(double) const { return {}; }
+  virtual std::optional<Block<const float>> view(float) const { return {}; }
+
+  // Lists the memory that holds `rows`.
+  virtual void locate(Selection /*rows*/, Prefetcher&) const {}
+
+  virtual const SparseSource* sparse() const { return nullptr; }
+
+  // How many numbers a pass reads.
+  virtual double entries() const { return double(rows) * double(cols); }
+};
+
+// Serves both precisions from one `Derived::copy_as<T>`.
+template <class Derived>
+class SourceOf : public Source {
+ public:
+  void copy(Selection rows, Selection cols, const double* shift, Block<double> out) const final {
+    static_cast<const Derived*>(this)->copy_as(rows, cols, shift, out);
+  }
+  void copy(Selection rows, Selection cols, const double* shift, Block<float> out) const final {
+    static_cast<const Derived*>(this)->copy_as(rows, cols, shift, out);
+  }
+};
+
+}  // namespace lineal

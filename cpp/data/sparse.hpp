@@ -1,0 +1,101 @@
+// CSR and CSC matrices. The other orientation is built once, on first use.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "core/memory.hpp"
+#include "data/dense.hpp"
+#include "kernels/vectors.hpp"
+
+namespace lineal {
+
+// The rows of a CSR matrix, or the columns of a CSC one. Indices may be in any order.
+struct Compressed {
+  Indices starts;
+  Index width = 0;  // of a line
+  const void* index = nullptr;
+  bool wide_index = false;
+  const char* value = nullptr;
+  Dtype dtype = Dtype::f64;
+
+  Index lines() const { return Index(starts.size()) - 1; }
+  Index length(Index line) const { return starts[line + 1] - starts[line]; }
+  bool is_native() const { return !wide_index && dtype == Dtype::f64; }
+
+  // The line in place if its types allow, else converted into the space given.
+  Line line(Index i, std::int32_t* index_space, double* value_space) const;
+
+  // Cuts `lines` into `tasks` ranges of about equal work; returns where range `task` starts.
+  Index boundary(Index task, Index tasks) const;
+};
+
+// Reads one line after another; each stays valid until the next.
+class LineReader {
+ public:
+  explicit LineReader(const Compressed& matrix) : matrix_(matrix) {}
+  Line operator()(Index i) {
+    const Index space = matrix_.is_native() ? 0 : matrix_.length(i);
+    return matrix_.line(i, index_.reserve(space), value_.reserve(space));
+  }
+
+ private:
+  const Compressed& matrix_;
+  Buffer<std::int32_t> index_;
+  Buffer<double> value_;
+};
+
+class SparseSource final : public SourceOf<SparseSource> {
+ public:
+  // Throws std::invalid_argument unless every index is in bounds of `stored` entries.
+  SparseSource(Compressed matrix, Index stored, bool by_columns);
+
+  // Whether a line names an index twice. Only products are right for such a matrix.
+  bool has_duplicates() const { return has_duplicates_; }
+
+  const Compressed& by_row() const { return by_columns ? transposed() : given_; }
+  const Compressed& by_column() const { return by_columns ? given_ : transposed(); }
+
+  // The transpose, which borrows this matrix's columns as its rows.
+  std::shared_ptr<SparseSource> flipped() const;
+
+  template <class T>
+  void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const;
+
+  const SparseSource* sparse() const override { return this; }
+  double entries() const override { return double(given_.starts.back()); }
+
+ private:
+  SparseSource() = default;
+  const Compressed& transposed() const;
+
+  Compressed given_;
+  bool has_duplicates_ = false;
+  mutable std::mutex mutex_;
+  mutable Compressed transposed_;
+  mutable Buffer<std::int32_t> transposed_index_;
+  mutable Buffer<double> transposed_value_;
+};
+
+// Tiles of sparse rows, less a shift that is zero in all but a few mostly full columns.
+class SparseRows {
+ public:
+  SparseRows(const SparseSource& source, const double* shift);
+
+  // The lines stay valid until the next call.
+  const std::vector<Line>& load(Selection rows);
+
+  // Starts fetching a row that will be loaded soon.
+  void expect(Index row) const;
+
+ private:
+  const Compressed& matrix_;
+  const double* shift_;
+  Indices shifted_;
+  std::vector<std::int32_t> slot_;  // of each column in shifted_, or -1
+  std::vector<Line> lines_;
+  Buffer<std::int32_t> index_;
+  Buffer<double> value_;
+};
+
+}  // namespace lineal

@@ -1,0 +1,46 @@
+// One thread's window on a source: a tile of rows, and its products with coefficients.
+#pragma once
+
+#include <memory>
+
+#include "data/source.hpp"
+#include "kernels/products.hpp"
+
+namespace lineal {
+
+// Coefficient (k, j), of output k and column j, lies at k * output_stride + j * column_stride.
+struct Coefficients {
+  const void* data;
+  bool single;
+  Index output_stride, column_stride;
+
+  double operator()(Index k, Index j) const {
+    const Index at = k * output_stride + j * column_stride;
+    return single ? static_cast<const float*>(data)[at] : static_cast<const double*>(data)[at];
+  }
+};
+
+// Scores and residuals have one line for each output. A gradient lies by output for a dense source
+// (g[k * cols + j]) and by column for a sparse one (g[j * outputs + k]).
+class Tiles {
+ public:
+  // `single` multiplies a dense tile in float32.
+  static std::unique_ptr<Tiles> open(const Source& source, const double* shift, Index outputs,
+                                     bool single);
+  virtual ~Tiles() = default;
+
+  Index capacity = 0;  // the most rows that a tile should have
+
+  // `w` must outlive the calls of add_scores; call again after changing it.
+  virtual void use(Coefficients w) = 0;
+
+  // `next` is fetched from memory during the `products` calls that follow.
+  virtual void load(Selection rows, Selection next, Index products) = 0;
+
+  virtual void add_scores(Lines<double> scores) = 0;
+
+  // gradient += r X, or r (X * X) if `squared`. `r` has one line, or one for each output.
+  virtual void add_gradient(Lines<const double> r, double* gradient, bool squared) = 0;
+};
+
+}  // namespace lineal

@@ -1,0 +1,175 @@
+#include "kernels/products.hpp"
+
+#include <array>
+
+#include "kernels/simd.hpp"
+
+namespace lineal {
+namespace {
+
+// Rows of the next block, so that a count is cut evenly: 10 becomes 4, 3, 3.
+int even_block(Index remaining, int most) {
+  return int(remaining >= 3 * most ? most : ceil_div(remaining, ceil_div(remaining, most)));
+}
+
+// A ragged end is read as a whole vector that overlaps the one before, with the overlap masked.
+template <class T>
+LINEAL_INLINE auto last_lanes(Index count) {
+  static constexpr auto ramp = [] {
+    std::array<T, kLanesOf<T>> values{};
+    for (Index i = 0; i < kLanesOf<T>; ++i) values[i] = T(kLanesOf<T> - i);
+    return values;
+  }();
+  return load(ramp.data()) <= Batch<T>(T(count));
+}
+
+template <class T, int M, int N>
+void dot_block(double* c, Index c_stride, const T* a, Index a_stride, const T* b, Index b_stride,
+               Index depth) {
+  constexpr Index L = kLanesOf<T>;
+  Batch<T> sum[round_up(M * N, L)];
+  unroll<round_up(M * N, L)>([&](int i) LINEAL_INLINE_LAMBDA { sum[i] = T(0); });
+  const auto step = [&](Index k, auto mask) LINEAL_INLINE_LAMBDA {
+    Batch<T> left[M];
+    unroll<M>([&](int i) LINEAL_INLINE_LAMBDA { left[i] = mask(load(a + i * a_stride + k)); });
+    unroll<N>([&](int j) LINEAL_INLINE_LAMBDA {
+      Batch<T> right = load(b + j * b_stride + k);
+#if defined(__GNUC__) && defined(__AVX2__)
+      if constexpr (M > 1) asm("" : "+v"(right.data));  // one load, not one per multiply
+#endif
+      unroll<M>([&](int i) LINEAL_INLINE_LAMBDA {
+        sum[i * N + j] = xsimd::fma(left[i], right, sum[i * N + j]);
+      });
+    });
+  };
+  if (const Index ragged = depth % L) {
+    const auto keep = last_lanes<T>(ragged);
+    step(depth - L, [&](Batch<T> v) { return xsimd::select(keep, v, Batch<T>(T(0))); });
+  }
+  for (Index k = 0; k + L <= depth; k += L) step(k, [](Batch<T> v) { return v; });
+
+  alignas(64) T total[round_up(M * N, L)];
+  unroll<ceil_div(M * N, L)>([&](int g) LINEAL_INLINE_LAMBDA {
+    Batch<T> group[L];
+    unroll<L>([&](int i) LINEAL_INLINE_LAMBDA { group[i] = sum[g * L + i]; });
+    xsimd::haddp(group).store_aligned(total + g * L);
+  });
+  unroll<M>([&](int i) LINEAL_INLINE_LAMBDA {
+    unroll<N>([&](int j) LINEAL_INLINE_LAMBDA { c[i * c_stride + j] += total[i * N + j]; });
+  });
+}
+
+template <class T>
+LINEAL_INLINE void add_vector(double* c, Batch<T> v) {
+  if constexpr (std::is_same_v<T, double>) {
+    (load(c) + v).store_unaligned(c);
+  } else {
+    const auto halves = xsimd::widen(v);
+    add_vector(c, halves[0]);
+    add_vector(c + kLanes, halves[1]);
+  }
+}
+
+// M lines by V vectors, of which the last starts `overlap` lanes early.
+template <class T, int M, int V>
+void combination_block(double* c, Index c_stride, const T* a, Index a_stride, Index a_step,
+                       const T* b, Index b_stride, Index depth, Index overlap) {
+  constexpr Index L = kLanesOf<T>;
+  Batch<T> sum[M * V];
+  unroll<M * V>([&](int i) LINEAL_INLINE_LAMBDA { sum[i] = T(0); });
+  const auto at = [&](int v) LINEAL_INLINE_LAMBDA { return v * L - (v == V - 1 ? overlap : 0); };
+  for (Index k = 0; k < depth; ++k, a += a_step, b += b_stride) {
+    Batch<T> right[V];
+    unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { right[v] = load(b + at(v)); });
+    unroll<M>([&](int i) LINEAL_INLINE_LAMBDA {
+      const Batch<T> left(a[i * a_stride]);
+      unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
+        sum[i * V + v] = xsimd::fma(left, right[v], sum[i * V + v]);
+      });
+    });
+  }
+  const auto keep = last_lanes<T>(L - overlap);
+  unroll<M>([&](int i) LINEAL_INLINE_LAMBDA {
+    sum[i * V + V - 1] = xsimd::select(keep, sum[i * V + V - 1], Batch<T>(T(0)));
+    unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
+      add_vector(c + i * c_stride + at(v), sum[i * V + v]);
+    });
+  });
+}
+
+// The widest block of `lines` lines that fits 16 registers.
+constexpr int most_vectors(int lines) { return lines == 1 ? 8 : lines == 2 ? 4 : lines <= 4 ? 3 : 1; }
+
+template <class T>
+constexpr auto kDotBlocks = []<int... I>(std::integer_sequence<int, I...>) {
+  return std::array{&dot_block<T, I / 4 + 1, I % 4 + 1>...};
+}(std::make_integer_sequence<int, 12>{});
+
+template <class T>
+constexpr auto kCombinationBlocks = []<int... I>(std::integer_sequence<int, I...>) {
+  return std::array{
+      &combination_block<T, I / 8 + 1, std::min(I % 8 + 1, most_vectors(I / 8 + 1))>...};
+}(std::make_integer_sequence<int, 64>{});
+
+}  // namespace
+
+template <class T>
+void add_dots(Lines<double> c, Lines<const T> a, Lines<const T> b, Index depth,
+              ProductOptions options) {
+  if (depth < kLanesOf<T>) {
+    for (Index i = 0; i < a.count; ++i) {
+      for (Index j = 0; j < b.count; ++j) {
+        for (Index k = 0; k < depth; ++k) c[i][j] += double(a[i][k]) * b[j][k];
+      }
+    }
+    return;
+  }
+  for (Index j = 0; j < b.count; j += 4) {
+    const int n = int(std::min<Index>(4, b.count - j));
+    const Index lines = options.upper ? std::min(a.count, j + n) : a.count;
+    for (Index i = 0, m; i < lines; i += m) {
+      m = even_block(lines - i, 3);
+      if (options.ahead) options.ahead->advance(m * n * depth);
+      kDotBlocks<T>[(m - 1) * 4 + n - 1](c[i] + j, c.stride, a[i], a.stride, b[j], b.stride, depth);
+    }
+  }
+}
+
+template <class T>
+void add_combinations(Lines<double> c, Lines<const T> a, Index a_step, Lines<const T> b,
+                      Index width, ProductOptions options) {
+  constexpr Index L = kLanesOf<T>;
+  if (width < L) {
+    for (Index i = 0; i < a.count; ++i) {
+      for (Index k = 0; k < b.count; ++k) {
+        for (Index j = 0; j < width; ++j) c[i][j] += double(a[i][k * a_step]) * b[k][j];
+      }
+    }
+    return;
+  }
+  for (Index i = 0, m; i < a.count; i += m) {
+    Index j = options.upper ? i / L * L : 0;
+    const Index left = a.count - i;
+    m = width - j <= L ? std::min<Index>(8, left)
+        : options.upper ? std::min<Index>(4, left)
+                        : even_block(left, 4);
+    for (Index v; j < width; j += v * L) {
+      v = even_block(ceil_div(width - j, L), most_vectors(int(m)));
+      if (options.ahead) options.ahead->advance(m * v * L * b.count);
+      kCombinationBlocks<T>[(m - 1) * 8 + v - 1](c[i] + j, c.stride, a[i], a.stride, a_step,
+                                                 b.data + j, b.stride, b.count,
+                                                 std::max<Index>(0, j + v * L - width));
+    }
+  }
+}
+
+template void add_dots(Lines<double>, Lines<const float>, Lines<const float>, Index,
+                       ProductOptions);
+template void add_dots(Lines<double>, Lines<const double>, Lines<const double>, Index,
+                       ProductOptions);
+template void add_combinations(Lines<double>, Lines<const float>, Index, Lines<const float>, Index,
+                               ProductOptions);
+template void add_combinations(Lines<double>, Lines<const double>, Index, Lines<const double>,
+                               Index, ProductOptions);
+
+}  // namespace lineal

@@ -1,0 +1,39 @@
+// The vector types of this build's CPU level.
+#pragma once
+
+#include <utility>
+#include <xsimd/xsimd.hpp>
+
+#include "core/index.hpp"
+
+#ifdef _MSC_VER
+#define LINEAL_INLINE __forceinline
+#define LINEAL_INLINE_LAMBDA
+#else
+#define LINEAL_INLINE inline __attribute__((always_inline))
+#define LINEAL_INLINE_LAMBDA __attribute__((always_inline))
+#endif
+
+namespace lineal {
+
+template <class T>
+using Batch = xsimd::batch<T>;
+using Doubles = Batch<double>;
+
+template <class T>
+constexpr Index kLanesOf = Index(Batch<T>::size);
+constexpr Index kLanes = kLanesOf<double>;
+
+template <class T>
+LINEAL_INLINE Batch<T> load(const T* p) {
+  return Batch<T>::load_unaligned(p);
+}
+
+// body(0) ... body(N - 1) with constant indices, so that arrays of vectors stay in registers.
+template <int N, class Body>
+LINEAL_INLINE void unroll(Body&& body) {
+  [&]<int... I>(std::integer_sequence<int, I...>)
+      LINEAL_INLINE_LAMBDA { (body(I), ...); }(std::make_integer_sequence<int, N>{});
+}
+
+}  // namespace lineal

@@ -1,0 +1,81 @@
+#include "kernels/sparse.hpp"
+
+#include "kernels/prefetch.hpp"
+
+namespace lineal {
+namespace {
+
+constexpr Index kEntriesAhead = 8;
+
+// Runs block<V>(first) over [0, outputs) in whole vectors, and single(k) over the rest.
+template <class Block, class Single>
+LINEAL_INLINE void over_outputs(Index outputs, Block&& block, Single&& single) {
+  Index k = 0;
+  for (; k + 6 * kLanes <= outputs; k += 6 * kLanes) block.template operator()<6>(k);
+  const Index vectors = (outputs - k) / kLanes;
+  [&]<int... V>(std::integer_sequence<int, V...>) {
+    ((vectors == V ? block.template operator()<V>(k) : void()), ...);
+  }(std::integer_sequence<int, 1, 2, 3, 4, 5>{});
+  for (k += vectors * kLanes; k < outputs; ++k) single(k);
+}
+
+}  // namespace
+
+void sparse_dots(Line x, const double* w, Index outputs, double* out) {
+  over_outputs(
+      outputs,
+      [&]<int V>(Index k) {
+        Doubles sum[V];
+        unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { sum[v] = 0.0; });
+        for (Index e = 0; e < x.count; ++e) {
+          if (e + kEntriesAhead < x.count) {
+            prefetch(w + x.index[e + kEntriesAhead] * outputs + k, V * sizeof(Doubles));
+          }
+          const double* line = w + x.index[e] * outputs + k;
+          unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
+            sum[v] = xsimd::fma(Doubles(x.value[e]), load(line + v * kLanes), sum[v]);
+          });
+        }
+        unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { sum[v].store_unaligned(out + k + v * kLanes); });
+      },
+      [&](Index k) { out[k] = sparse_sum(x, [&](Index j) { return w[j * outputs + k]; }); });
+}
+
+void sparse_add_outer(Line x, const double* r, Index outputs, double* g) {
+  over_outputs(
+      outputs,
+      [&]<int V>(Index k) {
+        Doubles factor[V];
+        unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { factor[v] = load(r + k + v * kLanes); });
+        for (Index e = 0; e < x.count; ++e) {
+          if (e + kEntriesAhead < x.count) {
+            prefetch(g + x.index[e + kEntriesAhead] * outputs + k, V * sizeof(Doubles));
+          }
+          double* line = g + x.index[e] * outputs + k;
+          const Doubles value(x.value[e]);
+          unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
+            xsimd::fma(value, factor[v], load(line + v * kLanes)).store_unaligned(line + v * kLanes);
+          });
+        }
+      },
+      [&](Index k) {
+        const double factor = r[k];
+        for (Index e = 0; e < x.count; ++e) g[x.index[e] * outputs + k] += x.value[e] * factor;
+      });
+}
+
+void sparse_add_pairs(Line x, const double* weight, Index sets, Index width, double* g) {
+  for (Index a = 0; a < x.count; ++a) {
+    double* row = g + x.index[a] * width * sets;
+    if (sets == 1) {
+      const double factor = weight[0] * x.value[a];
+      for (Index b = a; b < x.count; ++b) row[x.index[b]] += factor * x.value[b];
+    } else {
+      for (Index b = a; b < x.count; ++b) {
+        add_scaled(row + x.index[b] * sets, x.value[a] * x.value[b], weight, sets);
+      }
+    }
+  }
+}
+
+}  // namespace lineal

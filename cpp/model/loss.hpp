@@ -1,0 +1,45 @@
+// Losses as functions of the raw scores. Each lives in a file of its own.
+#pragma once
+
+#include <memory>
+
+#include "data/pass.hpp"
+
+namespace lineal {
+
+class Loss {
+ public:
+  explicit Loss(Index outputs, Index first_class = 0) : outputs(outputs), first_class(first_class) {}
+  virtual ~Loss() = default;
+
+  const Index outputs;
+  const Index first_class;  // of a classifier: output k stands for the class first_class + k
+
+  // Replaces the scores with the weighted loss's derivatives, fills the diagonal of its second
+  // derivatives if the tile asks, and adds the weighted loss to the tile's totals.
+  virtual void derive(const Tile& tile) const = 0;
+
+  // The same for one row of weight 1, whose scores and targets are contiguous; returns the loss.
+  virtual double derive_row(double* scores, const double* targets) const = 0;
+
+  // An upper bound on the second derivative in any direction.
+  virtual double curvature_bound() const = 0;
+
+  // Whether the second derivatives are diag(p) - p p', which couples the outputs. If not, they
+  // are diagonal.
+  virtual bool is_softmax() const { return false; }
+  virtual bool is_quadratic() const { return false; }
+};
+
+// Half the squared error, one output for each target.
+std::shared_ptr<Loss> squared_loss(Index targets);
+
+// Cross-entropy of independent sigmoids, each of which tells its class from the rest.
+std::shared_ptr<Loss> sigmoid_loss(Index outputs, Index first_class);
+
+// max(0, 1 - margin), with outputs as for the sigmoid. It has no curvature.
+std::shared_ptr<Loss> hinge_loss(Index outputs, Index first_class);
+
+std::shared_ptr<Loss> softmax_loss(Index classes);
+
+}  // namespace lineal

@@ -1,0 +1,75 @@
+#include "solver/classification.hpp"
+
+#include "core/errors.hpp"
+#include "solver/column_problem.hpp"
+#include "solver/tall_problems.hpp"
+
+namespace lineal {
+
+Classification::Classification(Dataset data, std::shared_ptr<const Loss> loss, const Options& options)
+    : data_(std::move(data)), loss_(std::move(loss)), options_(options), cols_(data_->cols()) {}
+
+Classification::Classification(std::shared_ptr<Objective> objective, const Options& options)
+    : loss_(objective->loss), options_(options), cols_(objective->cols), objective_(std::move(objective)) {}
+
+Objective& Classification::objective() {
+  if (!objective_) objective_ = std::make_shared<LocalObjective>(*data_, loss_, options_.intercept);
+  return *objective_;
+}
+
+CompositeProblem& Classification::composite() {
+  if (composite_) return *composite_;
+  const Index size = loss_->outputs * cols_;
+  const bool tall = !data_ || (data_->x->sparse() ? size <= 500 && data_->rows.count > 10 * size
+                                                  : data_->rows.count > 10 * size &&
+                                                        (loss_->outputs == 1 || size <= 2500));
+  if (tall) {
+    objective();
+    composite_ = pass_problem(objective_, options_.intercept);
+  } else {
+    columns_ = std::make_shared<Columns>(*data_, options_.intercept);
+    composite_ = column_problem(columns_, data_->y, loss_, options_.intercept);
+    ++composite_->passes;
+  }
+  return *composite_;
+}
+
+Penalty Classification::resolve(const PenaltySpec& spec) {
+  return spec.resolve(cols_, [&] { return (columns_ ? columns_->statistics() : objective().statistics()).variance; });
+}
+
+Fit Classification::solve(const PenaltySpec& spec) {
+  if (data_ && (spec.standardize || (spec.l1 == 0 && spec.l2 == 0))) {
+    if (const Index j = Profile(*data_->x, *data_).underflowing; j >= 0) throw Underflow(j);
+  }
+  Fit fit;
+  Matrix from = std::exchange(start, Matrix());
+  if (spec.is_smooth()) {
+    Objective& smooth = objective();
+    if (!smooth_) smooth_.emplace(smooth, options_);
+    if (from.size()) {
+      if (!options_.intercept) from.col(cols_).setZero();
+      if (loss_->is_softmax()) from.rowwise() -= from.colwise().mean().eval();
+      move_origin(from, smooth.shift, 1);
+    }
+    const double before = smooth.passes;
+    fit = smooth_->solve(resolve(spec).l2, std::move(from));
+    fit.passes = smooth.passes - before;
+    move_origin(fit.theta, smooth.shift, -1);
+  } else {
+    CompositeProblem& problem = composite();
+    problem.resume(from, false);
+    fit = solve_by_working_sets(problem, resolve(spec), options_);
+    fit.passes = std::exchange(problem.passes, 0);
+  }
+  if (!fit.theta.allFinite()) throw NonFinite();
+  if (loss_->is_softmax()) fit.theta.col(cols_).array() -= fit.theta.col(cols_).mean();
+  return fit;
+}
+
+double Classification::strongest_l1(const PenaltySpec& shape) {
+  CompositeProblem& problem = composite();
+  return problem.strongest_l1(resolve(shape));
+}
+
+}  // namespace lineal

@@ -1,0 +1,35 @@
+// Cross-entropy: picks a solver by the data's shape and density and by the penalty.
+#pragma once
+
+#include "data/columns.hpp"
+#include "solver/quasi_newton.hpp"
+#include "solver/working_set.hpp"
+
+namespace lineal {
+
+class Classification final : public Solver {
+ public:
+  Classification(Dataset data, std::shared_ptr<const Loss> loss, const Options& options);
+
+  // For data that is elsewhere.
+  Classification(std::shared_ptr<Objective> objective, const Options& options);
+
+  Fit solve(const PenaltySpec& penalty) override;
+  double strongest_l1(const PenaltySpec& shape) override;
+
+ private:
+  Objective& objective();
+  CompositeProblem& composite();
+  Penalty resolve(const PenaltySpec& spec);
+
+  std::optional<Dataset> data_;
+  std::shared_ptr<const Loss> loss_;
+  const Options options_;
+  const Index cols_;
+  std::shared_ptr<Objective> objective_;
+  std::optional<QuasiNewton> smooth_;
+  std::unique_ptr<CompositeProblem> composite_;
+  std::shared_ptr<Columns> columns_;
+};
+
+}  // namespace lineal

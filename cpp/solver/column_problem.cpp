@@ -1,0 +1,207 @@
+#include "solver/column_problem.hpp"
+
+#include "linalg/multiply.hpp"
+#include "solver/residual_model.hpp"
+#include "solver/tall_problems.hpp"
+
+namespace lineal {
+namespace {
+
+constexpr Index kLargestGram = 6000;
+
+class ColumnProblem final : public CompositeProblem {
+ public:
+  ColumnProblem(std::shared_ptr<Columns> columns, std::shared_ptr<const Source> y,
+                std::shared_ptr<const Loss> loss, bool has_intercept)
+      : x_(std::move(columns)), data_(x_->data()), loss_(std::move(loss)) {
+    data_.y = std::move(y);
+    const ColumnStatistics& statistics = x_->statistics();
+    cols = data_.cols();
+    quadratic = loss_->is_quadratic();
+    intercept = has_intercept;
+    may_screen = x_->skips_columns() && quadratic;
+    shift = x_->shift();
+    mean = double(intercept) * (statistics.mean - shift);
+    curvature.resize(cols + 1);
+    curvature << statistics.variance + double(!intercept) * statistics.mean.cwiseAbs2(), 1;
+    curvature *= statistics.weight * loss_->curvature_bound();
+    rows_.rows = data_.rows.count;
+    rows_.outputs = loss_->outputs;
+    if (quadratic) {
+      set_null_regression(*this, data_);
+      if (data_.weights) rows_.h = Eigen::Map<const Vector>(data_.weights, rows_.rows);
+    } else {
+      name = "proximal-newton";
+      const Vector totals = class_totals(data_, *loss_);
+      null_model = null_classifier(totals, rows_.outputs, cols, intercept);
+      null_loss = null_cross_entropy(totals, intercept);
+    }
+  }
+
+  double evaluate(const Matrix& theta, Selection columns, Matrix& gradient) override {
+    compute_scores(theta);
+    residuals_.resize(rows_.rows, rows_.outputs);
+    const Vector totals = for_each_tile(data_, scores_, &theta(0, cols), false, [&](const Tile& tile) {
+      loss_->derive(tile);
+      store(tile, residuals_);
+    });
+    x_->correlate(residuals_, columns, gradient);
+    if (!intercept) gradient.col(cols).setZero();
+    passes += double(columns.count) / double(cols);
+    return totals.sum();
+  }
+
+  void arrange(std::vector<Coordinate>& set) override {
+    Indices wanted;
+    for (const Coordinate& at : set) {
+      if (wanted.empty() || wanted.back() != at.column) wanted.push_back(at.column);
+    }
+    hold(wanted);
+    if (has_dense_gram(Index(set.size()))) {
+      for (Index s = 0; Coordinate& at : set) at.column = x_->held()[s++];
+    }
+  }
+
+  Descent improve(const Matrix& theta, const Matrix& gradient, const std::vector<Coordinate>& set,
+                  Subproblem& subproblem, Vector& intercepts) override {
+    const Index n = Index(set.size());
+    const Vector start = subproblem.w;
+    if (quadratic && has_dense_gram(n)) {  // centred columns are orthogonal to the intercept
+      extend_gram();
+      GramModel model(gram_.topLeftCorner(n, n), start, pick(gradient, set));
+      intercepts -= gradient.col(cols) / x_->statistics().weight;
+      return descend(model, subproblem);
+    }
+    if (!quadratic) update_curvature(theta);
+    std::vector<ResidualModel::Term> terms;
+    for (const Coordinate& at : set) terms.push_back({x_->line(x_->slot(at.column)), at.output});
+    ResidualModel model(std::move(terms), rows_, start, pick(gradient, set),
+                        intercept ? Vector(gradient.col(cols)) : Vector());
+
+    // Epochs on the data until they have cost as much as the Hessian, which then finishes.
+    const Index allowed = subproblem.max_epochs;
+    const double worth = n > kLargestGram ? kInfinity : has_dense_gram(n) ? n / 24.0 : n / 6.0 + 4;
+    subproblem.max_epochs = prefers_gram_ && n <= kLargestGram ? 0 : Index(std::min<double>(allowed, worth));
+    Descent descent = descend(model, subproblem);
+    if (!descent.reached && descent.epochs < allowed) {
+      const Matrix hessian = has_dense_gram(n) ? dense_hessian(model) : model.hessian();
+      GramModel exact(hessian, subproblem.w, Vector::NullaryExpr(n, [&](Index i) { return model.gradient(i); }));
+      subproblem.max_epochs = allowed - descent.epochs;
+      const Descent rest = descend(exact, subproblem);
+      descent = {descent.epochs + rest.epochs, rest.reached};
+      prefers_gram_ = rest.epochs > worth / 2;
+    }
+    intercepts += model.intercepts().step(subproblem.w - start);
+    return descent;
+  }
+
+ private:
+  static void store(const Tile& tile, Matrix& to) {
+    for (Index k = 0; k < to.cols(); ++k) std::copy_n(tile.scores[k], tile.rows.count, &to(tile.position, k));
+  }
+
+  bool has_dense_gram(Index size) const {
+    return !x_->is_sparse() && rows_.outputs == 1 && size <= std::min(kLargestGram, 3 * rows_.rows + 200);
+  }
+
+  // Keeps the cached Gram matrix in step with the slots.
+  void hold(const Indices& wanted) {
+    if (x_->held() != gram_columns_) gram_size_ = 0;
+    const Indices earlier = x_->hold(wanted);
+    Index kept = 0;
+    while (kept < Index(earlier.size()) && earlier[kept] < gram_size_) ++kept;
+    for (Index s = 0; s < kept; ++s) {
+      if (earlier[s] != s) gram_.col(s).head(gram_size_) = gram_.col(earlier[s]).head(gram_size_);
+    }
+    for (Index s = 0; s < kept; ++s) {
+      if (earlier[s] != s) gram_.row(s).head(kept) = gram_.row(earlier[s]).head(kept);
+    }
+    gram_size_ = kept;
+    gram_columns_ = x_->held();
+  }
+
+  void extend_gram() {
+    const auto x = x_->dense();
+    const Index n = x.cols(), old = gram_size_;
+    if (n == old) return;
+    if (n > gram_.cols()) {
+      Matrix larger(round_up(2 * n, 16) + 8, 2 * n);
+      larger.topLeftCorner(old, old) = gram_.topLeftCorner(old, old);
+      gram_ = std::move(larger);
+    }
+    const auto fresh = x.rightCols(n - old);
+    auto block = gram_.block(0, old, n, n - old);
+    block = rows_.h.size() ? inner_products(x, flat(rows_.h).asDiagonal() * fresh) : inner_products(x, fresh);
+    gram_.block(old, 0, n - old, old) = block.topRows(old).transpose();
+    gram_size_ = n;
+  }
+
+  Matrix dense_hessian(const ResidualModel& model) const {
+    Matrix hessian = inner_products(flat(rows_.h).cwiseSqrt().asDiagonal() * x_->dense());
+    hessian -= inner_products(model.intercepts().coupling);
+    for (Index i = 0; i < hessian.rows(); ++i) hessian(i, i) = model.curvature(i);
+    return hessian;
+  }
+
+  void compute_scores(const Matrix& theta) {
+    Indices support;
+    bool held = true;
+    for (Index j = 0; j < cols; ++j) {
+      if (theta.col(j).isZero(0)) continue;
+      support.push_back(j);
+      held &= x_->slot(j) >= 0;
+    }
+    if (!held) hold(support);
+    if (!x_->is_sparse()) {
+      scores_ = multiply(x_->dense(), theta(Eigen::all, x_->held()).transpose());
+      return;
+    }
+    double entries = 0;
+    for (Index j : support) entries += double(x_->line(x_->slot(j)).count);
+    const Index tasks = std::min(task_count(2 * entries), 1 + Index(entries) / (4 * rows_.rows));
+    std::vector<Matrix> parts(tasks);
+    parallel_for(tasks, [&](Index task) {
+      parts[task].setZero(rows_.rows, rows_.outputs);
+      for (Index s = task; s < Index(support.size()); s += tasks) {
+        for (Index k = 0, j = support[s]; k < rows_.outputs; ++k) {
+          if (theta(k, j) != 0) add_scaled(&parts[task](0, k), theta(k, j), x_->line(x_->slot(j)));
+        }
+      }
+    });
+    scores_ = std::move(parts[0]);
+    for (Index task = 1; task < tasks; ++task) scores_ += parts[task];
+  }
+
+  void update_curvature(const Matrix& theta) {
+    const bool softmax = loss_->is_softmax();
+    rows_.h.resize(rows_.rows, rows_.outputs);
+    for_each_tile(data_, scores_, &theta(0, cols), false, [&](const Tile& tile) {
+      curvature_factors(*loss_, tile, softmax ? Coupling::kEachPair : Coupling::kEachOutput);
+      store(tile, rows_.h);
+    });
+    if (!softmax) return;
+    const Vector root_weight = rows_.h.rowwise().sum();
+    rows_.p = inverse_or_zero(root_weight).asDiagonal() * rows_.h;
+    rows_.h.array().colwise() *= root_weight.array();
+  }
+
+  std::shared_ptr<Columns> x_;
+  Dataset data_;
+  std::shared_ptr<const Loss> loss_;
+  Matrix scores_, residuals_;  // at the last point evaluated; the scores lack the intercept
+  RowCurvature rows_;
+  Matrix gram_;  // of the first gram_size_ slots, as they were when they held gram_columns_
+  Index gram_size_ = 0;
+  Indices gram_columns_;
+  bool prefers_gram_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<CompositeProblem> column_problem(std::shared_ptr<Columns> columns,
+                                                 std::shared_ptr<const Source> y,
+                                                 std::shared_ptr<const Loss> loss, bool intercept) {
+  return std::make_unique<ColumnProblem>(std::move(columns), std::move(y), std::move(loss), intercept);
+}
+
+}  // namespace lineal

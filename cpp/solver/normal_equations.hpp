@@ -1,0 +1,18 @@
+// Ridge and minimum-norm least squares from the moments of tall data.
+//
+// Three routes to one answer, the Moore-Penrose solution, each taken only when the one before
+// cannot vouch for it: Cholesky; Cholesky that skips dependent columns, whose null vectors are
+// verified on the data; and the SVD of a QR factor. Rank is decided on equilibrated columns.
+#pragma once
+
+#include "data/moments.hpp"
+#include "solver/solver.hpp"
+
+namespace lineal {
+
+// `data` may be null, if `moments` have a root. If `basis` is not empty, the penalty and the
+// minimum norm apply to basis * w. `moments` may gain a root.
+Fit solve_normal_equations(Moments& moments, const Dataset* data, const Vector& l2,
+                           const Matrix& basis, const Options& options);
+
+}  // namespace lineal

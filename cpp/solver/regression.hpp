@@ -1,0 +1,46 @@
+// Squared loss: picks a solver by the data's shape and density and by the penalty.
+#pragma once
+
+#include <optional>
+
+#include "data/columns.hpp"
+#include "solver/working_set.hpp"
+
+namespace lineal {
+
+class Regression final : public Solver {
+ public:
+  // Needs the data, its moments, or both. See solve_normal_equations for `basis`.
+  Regression(std::optional<Dataset> data, std::optional<Moments> moments, const Options& options,
+             Matrix basis = {});
+
+  Fit solve(const PenaltySpec& penalty) override;
+  double strongest_l1(const PenaltySpec& shape) override;
+
+  // The moments, if a solve needed them.
+  const std::optional<Moments>& known_moments() const { return moments_; }
+
+ private:
+  Moments& moments();
+  const ColumnStatistics& statistics();
+  Penalty resolve(const PenaltySpec& spec);
+  Fit solve_smooth(const PenaltySpec& spec);
+  Fit solve_composite(const PenaltySpec& spec);
+  void open_problems(const PenaltySpec& spec);
+
+  std::optional<Dataset> data_;
+  std::optional<Moments> moments_;
+  const Options options_;
+  const Matrix basis_;
+  const Index cols_, targets_;
+  std::optional<ColumnStatistics> statistics_;
+  std::vector<std::unique_ptr<CompositeProblem>> problems_;  // one for each target
+  Matrix last_;
+  double passes_ = 0;
+  bool iteration_failed_ = false;
+};
+
+// Whether the moments of this data cost no more than some dozens of passes over it.
+bool suits_moments(const Dataset& data);
+
+}  // namespace lineal

@@ -1,0 +1,233 @@
+#include "solver/row_space.hpp"
+
+#include "core/errors.hpp"
+#include "core/parallel.hpp"
+#include "data/gram.hpp"
+#include "data/sparse.hpp"
+#include "linalg/multiply.hpp"
+#include "linalg/orthogonal.hpp"
+#include "linalg/triangular.hpp"
+#include "model/objective.hpp"
+
+namespace lineal {
+namespace {
+
+Vector root_weights(const Dataset& data) {
+  return Vector::NullaryExpr(data.rows.count, [&](Index i) { return std::sqrt(data.weight(data.rows[i])); });
+}
+
+// The rows' products over `columns`, a stretch of columns at a time.
+void add_dense_products(const Dataset& data, Selection columns, const Vector& mean,
+                        const Vector& factors, Matrix& lower) {
+  constexpr Index kStretch = 504;  // not a power of two, so rows spread over the cache's sets
+  const Index m = data.rows.count;
+  const Index tasks = m <= 256 ? task_count(columns.count * m * (m / 14.0 + 2)) : 1;
+  std::vector<Matrix> parts(tasks - 1, Matrix::Zero(tasks > 1 ? m : 0, m));
+  parallel_ranges(columns.count, tasks, [&](Index task, Index begin, Index end) {
+    Matrix tile(std::min(kStretch, end - begin), m);
+    for (Index at = begin; at < end; at += kStretch) {
+      const Selection part = columns.slice(at, std::min(kStretch, end - at));
+      const Vector root = Vector::NullaryExpr(part.count, [&](Index j) { return std::sqrt(factors[part[j]]); });
+      parallel_segments(m, 3.0 * part.count, [&](Index first, Index count) {
+        data.x->copy(data.rows.slice(first, count), part, data_or_null(mean),
+                     Block<double>{&tile(0, first), tile.rows(), 1});
+        tile.block(0, first, part.count, count).array().colwise() *= root.array();
+      });
+      add_dots_threaded(columns_of(task ? parts[task - 1] : lower), read_columns(tile),
+                        read_columns(tile), part.count, true);
+    }
+  });
+  for (const Matrix& part : parts) lower += part;
+}
+
+struct WideProblem {
+  const Dataset& data;
+  const ColumnStatistics& statistics;
+  const Vector& l2;
+  const Options& options;
+  const Index m = data.rows.count, p = data.cols(), targets = data.y->cols;
+  const bool penalised = !l2.isZero(0);
+  const Vector root = root_weights(data);
+  const Vector mean = options.intercept ? statistics.mean : Vector();
+  Vector y_mean = Vector::Zero(targets);
+  Matrix y{};  // centred and weighted
+  Fit fit{};
+
+  // Whether a column can affect the fit.
+  bool varies(Index j) const {
+    return statistics.variance[j] > 0 || (!options.intercept && statistics.mean[j] != 0);
+  }
+
+  void read_targets() {
+    if (options.intercept) y_mean = column_statistics({data.y, nullptr, data.rows, data.weights}).mean;
+    y = root.asDiagonal() * gather(*data.y, data.rows, Selection::all(targets), y_mean.data());
+    if (!(y.array().abs() < 1e150).all()) throw NonFinite();
+    fit.theta = Matrix::Zero(targets, p + 1);
+  }
+
+  bool by_cholesky(const Vector& factors) {
+    Matrix system = row_products(data, mean, factors);
+    ++fit.passes;
+    if (!penalised) fit.row_products = system;
+    if (options.method == Method::kSvd) return false;
+    if (options.intercept) {  // centring leaves one null vector, to which y is orthogonal
+      system += (system.trace() / m / statistics.weight * root).lazyProduct(root.transpose());
+    }
+    if (penalised) system.diagonal().array() += 1;
+    const Cholesky factor(std::move(system), 1e-11);
+    const double eigenvalue = factor.smallest_eigenvalue();
+    if (!factor.dependent().empty() || eigenvalue < 1e-10) return false;
+    fit.rank = std::max<Index>(0, factor.rank() - options.intercept);
+
+    const Vector shift = options.intercept ? Profile(*data.x, data).shift : Vector();
+    const Vector rest = !options.intercept ? Vector::Zero(p) : shift.size() ? Vector(mean - shift) : mean;
+    Pass pass({data.x, nullptr, data.rows, data.weights}, shift, targets);
+    PassSums sums;
+    Matrix dual = Matrix::Zero(m, targets), residual = y;
+    for (double error = 1;;) {
+      const Matrix step = factor.solve(residual);
+      dual += step;
+      pass.run(nullptr, nullptr, Pass::kGradient, [&](const Tile& tile) {
+        for (Index k = 0; k < targets; ++k) {
+          for (Index i = 0; i < tile.rows.count; ++i) tile.scores[k][i] = root[tile.position + i] * step(tile.position + i, k);
+        }
+      }, sums);
+      ++fit.passes;
+      fit.theta.leftCols(p) += (sums.gradient.leftCols(p) - sums.gradient.col(p).lazyProduct(rest.transpose())) * factors.asDiagonal();
+      if ((error *= 4 * kEpsilon / eigenvalue) < 1e-11) break;
+      fit.theta.col(p) = -fit.theta.leftCols(p).lazyProduct(rest);
+      residual = penalised ? Matrix(y - dual) : y;
+      pass.run(fit.theta, Pass::kScores, [&](const Tile& tile) {
+        for (Index k = 0; k < targets; ++k) {
+          for (Index i = 0; i < tile.rows.count; ++i) residual(tile.position + i, k) -= root[tile.position + i] * tile.scores[k][i];
+        }
+      }, sums);
+      ++fit.passes;
+    }
+    fit.objective = penalised ? flat(dual).dot(flat(y)) / 2 : 0;
+    fit.solver = "dual-cholesky";
+    return true;
+  }
+
+  // An orthonormal basis of the span of x's columns, with rank decided on equilibrated columns.
+  Matrix column_space(const Matrix& x, const Indices& columns) const {
+    const Vector norm = x.colwise().norm();
+    Matrix transposed = inverse_or_zero(norm).asDiagonal() * x.transpose(), r = Matrix::Zero(m, m);
+    for (Index at = 0; at < transposed.rows(); at += 256) {
+      absorb_rows(r, transposed.middleRows(at, std::min<Index>(256, transposed.rows() - at)));
+    }
+    double offsets = 0;  // rounding of the stored values grows with their distance from zero
+    for (Index j : columns) {
+      if (options.intercept) offsets += std::min(mean[j] * mean[j] / statistics.variance[j], 1e16);
+    }
+    const Svd parts = svd(r);
+    const double noise = kEpsilon * (32 * std::sqrt(double(columns.size())) + 2 * std::sqrt(offsets));
+    return parts.v.leftCols((parts.values.array() > noise).count());
+  }
+
+  // The w of least norm with A' w = c.
+  static Matrix least_norm(const Matrix& a, const Matrix& c) {
+    if (a.cols() == 0) return Matrix::Zero(a.rows(), c.cols());
+    const PivotedQr qr(a);
+    Matrix ordered = c(qr.order, Eigen::all);
+    qr.r.transpose().triangularView<Eigen::Lower>().solveInPlace(ordered);
+    return multiply(qr.q, ordered);
+  }
+
+  void by_svd(const Vector& factors, const Indices& bound, const Indices& free) {
+    require_memory(48.0 * m * double(bound.size() + free.size()), "The SVD of the data");
+    const auto read = [&](const Indices& columns) {
+      return Matrix(root.asDiagonal() * gather(*data.x, data.rows, Selection::of(columns), data_or_null(mean)));
+    };
+    const Matrix x = read(bound), x_free = read(free);
+    const Matrix free_space = free.empty() ? Matrix(m, 0) : column_space(x_free, free);
+    Matrix residual = y;
+    if (!bound.empty()) {  // what the free columns can fit is projected out of the others
+      const Matrix rest = x - multiply(free_space, inner_products(free_space, x));
+      const Matrix space = column_space(rest, bound);
+      const Index rank = space.cols(), count = Index(bound.size());
+      const Vector scale = factors(bound).cwiseSqrt();
+      Matrix a(count + rank, rank);
+      a << scale.asDiagonal() * inner_products(rest, space), Matrix::Identity(rank, rank);
+      const Matrix target = y - multiply(free_space, inner_products(free_space, y));
+      const Matrix scaled = least_norm(a, inner_products(space, target)).topRows(count);
+      const Matrix w = scale.asDiagonal() * scaled;
+      fit.theta(Eigen::all, bound) = w.transpose();
+      fit.objective = scaled.squaredNorm() / 2;
+      residual -= multiply(x, w);
+    }
+    if (!free.empty()) {
+      const Matrix w = least_norm(inner_products(x_free, free_space), inner_products(free_space, residual));
+      fit.theta(Eigen::all, free) = w.transpose();
+      residual -= multiply(x_free, w);
+    }
+    fit.objective += residual.squaredNorm() / 2;
+    fit.rank = free_space.cols();
+    fit.solver = "svd";
+    ++fit.passes;
+  }
+};
+
+}  // namespace
+
+Matrix row_products(const Dataset& data, const Vector& mean, const Vector& factors) {
+  const Index m = data.rows.count;
+  require_memory(32.0 * m * m, "The rows x rows matrix");
+  Matrix products = Matrix::Zero(m, m);
+  if (const SparseSource* sparse = data.x->sparse()) {
+    // Mostly full columns are centred as dense ones; the rest afterwards, which is then harmless.
+    Indices full;
+    Vector sparse_factors = factors;
+    for (Index j = 0; j < data.cols(); ++j) {
+      if (sparse->by_column().length(j) * 2 <= sparse->rows) continue;
+      full.push_back(j);
+      sparse_factors[j] = 0;
+    }
+    const auto flipped = sparse->flipped();
+    products = gram({flipped, nullptr, data.all_columns(), sparse_factors.data()},
+                    {.columns = data.rows, .nonzeros = 0})[0].topLeftCorner(m, m);
+    if (mean.size()) {
+      const Vector share = root_weights(data).cwiseAbs2() / data.total_weight();
+      const Vector with_mean = multiply(products, share);
+      products.colwise() -= with_mean;
+      products.rowwise() -= (with_mean.array() - with_mean.dot(share)).matrix().transpose();
+    }
+    if (!full.empty()) add_dense_products(data, Selection::of(full), mean, factors, products);
+  } else {
+    add_dense_products(data, data.all_columns(), mean, factors, products);
+  }
+  mirror_lower(products);
+  if (!data.weights) return products;
+  const Vector root = root_weights(data);
+  return root.asDiagonal() * products * root.asDiagonal();
+}
+
+double row_space_cycles(const Dataset& data) {
+  const double m = double(data.rows.count), per_row = data.entries_per_row();
+  // Column lengths are skewed in text: two rows share far more columns than chance would give.
+  const double shared = data.x->sparse() ? per_row * std::max(0.05, per_row / data.cols()) * 3 : per_row / 14;
+  return m * m * (shared + m / 24 + 20) + 4 * pass_cycles(data, 1);
+}
+
+std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistics& statistics,
+                                      const Vector& l2, const Options& options) {
+  WideProblem problem{data, statistics, l2, options};
+  problem.read_targets();
+  Indices bound, free;
+  Vector factors = Vector::Zero(problem.p);
+  for (Index j = 0; j < problem.p; ++j) {
+    if (!problem.varies(j)) continue;
+    (l2[j] > 0 ? bound : free).push_back(j);
+    factors[j] = l2[j] > 0 ? 1 / l2[j] : 1;
+  }
+  if ((problem.penalised && !free.empty()) || !problem.by_cholesky(factors)) {
+    const double copy = double(problem.m) * double(bound.size() + free.size());
+    if (data.x->sparse() && copy > 1e6 && options.method != Method::kSvd) return {};
+    problem.by_svd(factors, bound, free);
+  }
+  problem.fit.theta.col(problem.p) = problem.y_mean;
+  move_origin(problem.fit.theta, problem.mean, -1);
+  return std::move(problem.fit);
+}
+
+}  // namespace lineal

@@ -1,0 +1,24 @@
+// Ridge and minimum-norm least squares on wide data, through the rows x rows system:
+// w = D X' a, where (X D X' + I) a = y and D = 1 / l2; without a penalty, X X' a = y.
+#pragma once
+
+#include <optional>
+
+#include "data/moments.hpp"
+#include "solver/solver.hpp"
+
+namespace lineal {
+
+// X diag(factors) X' of the rows, centred on `mean` unless that is empty, and scaled by the roots
+// of their weights.
+Matrix row_products(const Dataset& data, const Vector& mean, const Vector& factors);
+
+// A rough count of the CPU cycles of solve_in_row_space().
+double row_space_cycles(const Dataset& data);
+
+// Cholesky with refinement where that is reliable, else the SVD of a dense copy. Gives nothing for
+// sparse data that would need a large copy.
+std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistics& statistics,
+                                      const Vector& l2, const Options& options);
+
+}  // namespace lineal

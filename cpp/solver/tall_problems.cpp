@@ -1,0 +1,147 @@
+#include "solver/tall_problems.hpp"
+
+#include "core/errors.hpp"
+#include "linalg/multiply.hpp"
+#include "solver/gram_model.hpp"
+
+namespace lineal {
+namespace {
+
+class MomentProblem final : public CompositeProblem {
+ public:
+  MomentProblem(const Moments& moments, std::shared_ptr<const Matrix> products, Index target,
+                bool centred)
+      : products_(std::move(products)), y_(moments.cols + target) {
+    cols = moments.cols;
+    intercept = false;
+    curvature = products_->diagonal().head(cols + 1);
+    null_model = Matrix::Zero(1, cols + 1);
+    null_loss = (*products_)(y_, y_) / 2;
+    if (centred) {
+      shift = moments.mean().head(cols);
+      null_model(0, cols) = moments.mean()[y_];
+    }
+  }
+
+  double evaluate(const Matrix& theta, Selection, Matrix& gradient) override {
+    const auto with_target = products_->col(y_).head(cols);
+    gradient.resize(1, cols + 1);
+    flat(gradient) << -with_target, 0;
+    for (Index j = 0; j < cols; ++j) {
+      if (theta(0, j) != 0) add_scaled(gradient.data(), theta(0, j), &(*products_)(0, j), cols);
+    }
+    const double change = flat(theta).head(cols).dot(flat(gradient).head(cols) - with_target) / 2;
+    return std::max(0.0, null_loss + change);
+  }
+
+  Descent improve(const Matrix&, const Matrix& gradient, const std::vector<Coordinate>& set,
+                  Subproblem& subproblem, Vector&) override {
+    Indices columns;
+    for (const Coordinate& at : set) columns.push_back(at.column);
+    const Matrix hessian = (*products_)(columns, columns);
+    GramModel model(hessian, subproblem.w, pick(gradient, set));
+    return descend(model, subproblem);
+  }
+
+ private:
+  std::shared_ptr<const Matrix> products_;
+  const Index y_;
+};
+
+class PassProblem final : public CompositeProblem {
+ public:
+  PassProblem(std::shared_ptr<Objective> objective, bool has_intercept)
+      : objective_(std::move(objective)) {
+    cols = objective_->cols;
+    quadratic = objective_->loss->is_quadratic();
+    intercept = has_intercept;
+    shift = objective_->shift;
+    if (quadratic) {
+      set_null_regression(*this, *objective_->local());
+    } else {
+      name = "proximal-newton";
+      null_model = objective_->null_model(intercept);
+      null_loss = objective_->null_loss(intercept);
+    }
+  }
+
+  double evaluate(const Matrix& theta, Selection, Matrix& gradient) override {
+    const double before = objective_->passes;
+    const bool first = curvature.size() == 0;
+    objective_->use_single(false);
+    objective_->evaluate(theta, Pass::kGradient | (first || (sampled_ && !quadratic) ? Pass::kDiagonal : 0), sums_);
+    passes += objective_->passes - before;
+    if (first) {
+      if (!(sums_.second.array() < 1e300).all()) throw NonFinite();
+      curvature = flat(sums_.second);
+      mean = flat(sums_.first).head(cols) * (intercept && curvature[cols] > 0 ? 1 / curvature[cols] : 0);
+      curvature.head(cols) = (curvature.head(cols) - curvature[cols] * mean.cwiseAbs2()).cwiseMax(1e-8 * curvature.head(cols));
+    }
+    gradient = sums_.gradient;
+    if (!intercept) gradient.col(cols).setZero();
+    return sums_.totals.sum();
+  }
+
+  Descent improve(const Matrix& theta, const Matrix& gradient, const std::vector<Coordinate>& set,
+                  Subproblem& subproblem, Vector& intercepts) override {
+    const Index n = Index(set.size()), outputs = theta.rows();
+    Indices columns;
+    std::vector<Coordinate> local;
+    for (const Coordinate& at : set) {
+      if (columns.empty() || columns.back() != at.column) columns.push_back(at.column);
+      local.push_back({at.output, Index(columns.size()) - 1});
+    }
+    const Selection selected = Selection::of(columns);
+    for (Index k = 0; k < outputs; ++k) local.push_back({k, selected.count});
+    require_memory(32.0 * n * n, "The Hessian of the working set");
+
+    const Coupling coupling = objective_->exact_coupling();
+    const double wanted = effort_ * std::max(16.0 * (n + outputs), 0.5 / objective_->curvature_cost(selected.count, coupling));
+    sampled_ = sampled_ && !quadratic && objective_->local() && wanted < 0.6 * objective_->rows;
+    const double before = objective_->passes;
+    auto products = objective_->curvature(theta, selected, coupling, sampled_ ? Index(wanted) : objective_->rows);
+    passes += objective_->passes - before;
+    if (sampled_) mend_rare_columns(products, coupling, selected, sums_);
+    Matrix hessian = assemble_hessian(products, coupling, outputs, local);
+    products.clear();
+
+    const Intercepts free(double(intercept) * hessian.bottomRightCorner(outputs, outputs),
+                          hessian.bottomLeftCorner(outputs, n), gradient.col(cols));
+    const Vector uncentred = hessian.diagonal().head(n), start = subproblem.w;
+    hessian.topLeftCorner(n, n) -= inner_products(free.coupling);
+    hessian.diagonal().head(n) = hessian.diagonal().head(n).cwiseMax(0) + 1e-13 * uncentred;
+    GramModel model(hessian.topLeftCorner(n, n), start, free.reduced(pick(gradient, set)));
+    const Descent descent = descend(model, subproblem);
+    intercepts += free.step(subproblem.w - start);
+    return descent;
+  }
+
+  void sharpen() override { effort_ *= 3; }
+
+ private:
+  std::shared_ptr<Objective> objective_;
+  PassSums sums_;
+  double effort_ = 1;
+  bool sampled_ = true;
+};
+
+}  // namespace
+
+void set_null_regression(CompositeProblem& problem, const Dataset& data) {
+  const ColumnStatistics y = column_statistics({data.y, nullptr, data.rows, data.weights});
+  problem.null_model = Matrix::Zero(1, problem.cols + 1);
+  problem.null_model(0, problem.cols) = problem.intercept ? y.mean[0] : 0;
+  problem.null_loss = y.weight / 2 * (y.variance[0] + (problem.intercept ? 0 : y.mean[0] * y.mean[0]));
+}
+
+std::unique_ptr<CompositeProblem> moment_problem(const Moments& moments,
+                                                 std::shared_ptr<const Matrix> products,
+                                                 Index target, bool intercept) {
+  return std::make_unique<MomentProblem>(moments, std::move(products), target, intercept);
+}
+
+std::unique_ptr<CompositeProblem> pass_problem(std::shared_ptr<Objective> objective, bool intercept) {
+  return std::make_unique<PassProblem>(std::move(objective), intercept);
+}
+
+}  // namespace lineal

@@ -1,0 +1,211 @@
+#include "solver/working_set.hpp"
+
+#include <numeric>
+
+namespace lineal {
+namespace {
+
+constexpr Index kFewestEntrants = 64;
+
+struct Choice {
+  std::vector<Coordinate> coordinates;
+  Index violators = 0;  // zero coefficients that want to move
+  bool complete = true;  // all of them are in
+};
+
+// The non-zero coefficients, and the zero ones that are nearest to moving or furthest past it.
+Choice choose(const CompositeProblem& problem, const Penalty& penalty, Selection columns) {
+  struct Candidate {
+    double urge;
+    Coordinate at;
+  };
+  const auto& [theta, gradient, loss] = problem.point;
+  Choice choice;
+  std::vector<Candidate> candidates;
+  for (Index c = 0; c < columns.count; ++c) {
+    const Index j = columns[c];
+    const Shrinkage shrinkage = penalty[j];
+    for (Index k = 0; k < theta.rows(); ++k) {
+      const double pull = shrinkage.pull(gradient(k, j));
+      if (theta(k, j) != 0) {
+        choice.coordinates.push_back({k, j});
+      } else if (pull > 0.85 * shrinkage.l1 && problem.curvature[j] > 0) {
+        candidates.push_back({(pull - shrinkage.l1) / std::sqrt(problem.curvature[j]), {k, j}});
+        choice.violators += pull > shrinkage.l1;
+      }
+    }
+  }
+  const Index support = Index(choice.coordinates.size());
+  const Index room = std::min({Index(candidates.size()), std::max(kFewestEntrants, support),
+                               2 * choice.violators + support / 8 + 8});
+  std::ranges::nth_element(candidates, candidates.begin() + room, std::greater{}, &Candidate::urge);
+  for (Index i = 0; i < room; ++i) choice.coordinates.push_back(candidates[i].at);
+  std::ranges::sort(choice.coordinates, {}, [](Coordinate c) { return std::pair(c.column, c.output); });
+  choice.complete = room >= choice.violators;
+  return choice;
+}
+
+// Drops the columns whose coefficients the gap proves to be zero at the optimum: the best dual
+// point lies within sqrt(2 gap) of this one, in the metric of the curvature bound.
+void screen(const CompositeProblem& problem, const Penalty& penalty, DualityGap::Bound bound,
+            Indices& columns) {
+  const auto& [theta, gradient, loss] = problem.point;
+  std::erase_if(columns, [&](Index j) {
+    const Shrinkage shrinkage = penalty[j];
+    for (Index k = 0; k < theta.rows(); ++k) {
+      const double margin = shrinkage.l1 * (1 - 1e-6) - bound.scale * shrinkage.pull(gradient(k, j));
+      if (theta(k, j) != 0 || margin <= 0 || margin * margin <= 2 * bound.gap * problem.curvature[j]) {
+        return false;
+      }
+    }
+    return true;
+  });
+}
+
+}  // namespace
+
+void CompositeProblem::begin(const Matrix& start, bool positive) {
+  point.theta = start.size() ? start : null_model;
+  if (start.size()) {
+    if (positive) point.theta.leftCols(cols) = start.leftCols(cols).cwiseMax(0);
+    move_origin(point.theta, shift, 1);
+    if (!intercept) point.theta.col(cols) = null_model.col(cols);
+  }
+  point.loss = evaluate(point.theta, Selection::all(cols), point.gradient);
+  if (start.size() && !(point.loss <= null_loss)) begin({}, positive);
+}
+
+void CompositeProblem::resume(const Matrix& start, bool positive) {
+  if (start.size() || point.theta.size() == 0) return begin(start, positive);
+  // A path needs every gradient after each solve, so screening would only add a pass.
+  may_screen = false;
+  if (std::exchange(stale, false)) point.loss = evaluate(point.theta, Selection::all(cols), point.gradient);
+}
+
+double CompositeProblem::noise(const Matrix& theta) const {
+  double size = std::sqrt(2 * null_loss);
+  for (Index j = 0; j < cols + intercept; ++j) {
+    double largest = 0;
+    for (Index k = 0; k < theta.rows(); ++k) largest = std::max(largest, std::abs(theta(k, j)));
+    if (largest > 0) size += largest * std::sqrt(curvature[j]);
+  }
+  return 8 * kEpsilon * size;
+}
+
+DualityGap CompositeProblem::gap(const Penalty& penalty, Selection columns) const {
+  const double rounding = noise(point.theta);
+  DualityGap result;
+  for (Index c = 0; c < columns.count + intercept; ++c) {
+    const Index j = c < columns.count ? columns[c] : cols;
+    const Shrinkage shrinkage = penalty[j];
+    for (Index k = 0; k < point.theta.rows(); ++k) {
+      const double w = point.theta(k, j), gradient = point.gradient(k, j);
+      if (curvature[j] == 0 || (w == 0 && shrinkage.pull(gradient) <= shrinkage.l1)) continue;
+      result.add(shrinkage, w, gradient, curvature[j], rounding * std::sqrt(curvature[j]));
+    }
+  }
+  return result;
+}
+
+Fit CompositeProblem::result(const Penalty& penalty) const {
+  Fit fit;
+  fit.theta = point.theta;
+  move_origin(fit.theta, shift, -1);
+  fit.objective = point.loss + penalty.value(point.theta);
+  return fit;
+}
+
+double CompositeProblem::strongest_l1(const Penalty& shape) {
+  begin({}, false);
+  double strongest = 0;
+  for (Index j = 0; j < cols; ++j) {
+    for (Index k = 0; k < point.theta.rows() && shape.l1[j] > 0 && curvature[j] > 0; ++k) {
+      strongest = std::max(strongest, shape[j].pull(point.gradient(k, j)) / shape.l1[j]);
+    }
+  }
+  return strongest;
+}
+
+Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty, const Options& options) {
+  auto& now = problem.point;
+  const Index cols = problem.cols;
+  Indices unscreened;
+  Selection columns = Selection::all(cols);
+  double value = now.loss + penalty.value(now.theta), gap = kInfinity, best_gap = kInfinity;
+  Index epochs = 0, idle = 0;
+  bool converged = false;
+  for (Index step = 0;; ++step) {
+    const DualityGap dual = problem.gap(penalty, columns);
+    const DualityGap::Bound bound = dual.bound(now.loss, problem.quadratic);
+    const double allowed = options.allowed_gap(value, problem.null_loss);
+    const double earlier_gap = std::exchange(gap, std::min(bound.gap, value));
+    report_progress(value, gap);
+    converged = gap <= allowed;
+    if (gap < 0.9 * best_gap) idle = 0;
+    best_gap = std::min(best_gap, gap);
+    if (converged || epochs >= options.max_iter || idle > 8) break;
+    if (step > 0 && gap < 1e-2 * value && dual.is_certified() && problem.may_screen) {
+      if (columns.is_range()) {
+        unscreened.resize(cols);
+        std::iota(unscreened.begin(), unscreened.end(), 0);
+      }
+      screen(problem, penalty, bound, unscreened);
+      columns = Selection::of(unscreened);
+    }
+
+    Choice choice = choose(problem, penalty, columns);
+    const Index chosen = Index(choice.coordinates.size());
+    // Precision is wasted while the set is still changing, or the model is still rough.
+    const bool settled = choice.complete && (step == 0 || choice.violators <= chosen / 50);
+    if (settled && step > 0 && gap > 0.2 * earlier_gap) problem.sharpen();
+    const double share = !settled ? 0.05 : problem.quadratic ? 0 : std::clamp(gap / value, 1e-3, 0.05);
+    problem.arrange(choice.coordinates);
+    const std::vector<Coordinate>& set = choice.coordinates;
+    const Vector before = pick(now.theta, set);
+    Subproblem subproblem{.w = before,
+                          .penalty = {},
+                          .noise = Vector(set.size()),
+                          .loss = now.loss,
+                          .quadratic = problem.quadratic,
+                          .target = std::max(share * gap, 0.4 * allowed) * std::pow(0.1, idle),
+                          .max_epochs = std::min<Index>(options.max_iter - epochs, 2000),
+                          .exact = settled && options.refine};
+    const double rounding = problem.noise(now.theta) / 2;
+    for (Index i = 0; const Coordinate& at : set) {
+      subproblem.penalty.push_back(penalty[at.column]);
+      subproblem.noise[i++] = rounding * std::sqrt(problem.curvature[at.column]);
+    }
+    const Vector old_intercepts = now.theta.col(cols);
+    Vector intercepts = old_intercepts;
+    epochs += std::max<Index>(1, problem.improve(now.theta, now.gradient, set, subproblem, intercepts).epochs);
+
+    const double old_penalty = subproblem.penalty_at(before), old_value = value;
+    const double promise = pick(now.gradient, set).dot(subproblem.w - before) +
+                           now.gradient.col(cols).dot(intercepts - old_intercepts) +
+                           subproblem.penalty_at(subproblem.w) - old_penalty;
+    Vector w = subproblem.w;
+    for (double length = 1;; length /= 3) {
+      if (length < 1e-12) length = 0;
+      if (length < 1) w = before + length * (subproblem.w - before);
+      for (Index i = 0; const Coordinate& at : set) now.theta(at.output, at.column) = w[i++];
+      now.theta.col(cols) = old_intercepts + length * (intercepts - old_intercepts);
+      now.loss = problem.evaluate(now.theta, columns, now.gradient);
+      value = now.loss + subproblem.penalty_at(w);
+      if (problem.quadratic || length == 0 ||
+          value <= old_value * (1 + 1e-13) + 1e-3 * length * promise) {
+        break;
+      }
+      if (length == 1) problem.sharpen();
+    }
+    idle = old_value - value > 1e-13 * old_value + 16 * kEpsilon * problem.null_loss ? 0 : idle + 1;
+  }
+  Fit fit = problem.result(penalty);
+  fit.solver = problem.name;
+  fit.gaps[0] = gap;
+  fit.iterations[0] = epochs;
+  fit.converged = converged;
+  problem.stale = !columns.is_range();
+  return fit;
+}
+
+}  // namespace lineal

@@ -1,0 +1,79 @@
+// Minimises loss + elastic net by proximal Newton steps on working sets (Johnson and Guestrin,
+// 2015; Massias, Gramfort and Salmon, 2018), with gap-safe screening (Ndiaye et al., 2017).
+// For squared loss the Newton model is exact.
+#pragma once
+
+#include "model/objective.hpp"
+#include "solver/coordinate_descent.hpp"
+#include "solver/solver.hpp"
+
+namespace lineal {
+
+// How one layout of the data gives gradients and quadratic models. Scores are theta (x - shift, 1).
+class CompositeProblem {
+ public:
+  virtual ~CompositeProblem() = default;
+
+  std::string name = "cd";
+  Index cols = 0;
+  bool quadratic = true;
+  bool intercept = true;  // as a parameter of theta; moments have none, being centred
+  Vector shift;
+  Vector mean;       // of the shifted columns, or empty
+  Vector curvature;  // a bound for each centred column, and then the intercept
+  Matrix null_model;
+  double null_loss = 0;
+  double passes = 0;
+  bool may_screen = false;  // leaving out columns makes evaluate() cheaper
+  bool stale = false;       // the gradient at `point` lacks the screened columns
+
+  // Returns the loss. The gradient is wanted for `columns` and the intercept.
+  virtual double evaluate(const Matrix& theta, Selection columns, Matrix& gradient) = 0;
+
+  // May reorder the coordinates, and add others, to suit what it has cached. Their columns include
+  // every non-zero one of theta.
+  virtual void arrange(std::vector<Coordinate>&) {}
+
+  // Minimises the model at the point last evaluated, and moves `intercepts` to match.
+  virtual Descent improve(const Matrix& theta, const Matrix& gradient,
+                          const std::vector<Coordinate>& coordinates, Subproblem& subproblem,
+                          Vector& intercepts) = 0;
+
+  // A hint that the last model predicted the loss badly.
+  virtual void sharpen() {}
+
+  // The last point evaluated over every column, from which the next solve can start for free.
+  struct Point {
+    Matrix theta, gradient;
+    double loss = 0;
+  } point;
+
+  // Moves `point` to `start` (in the user's coordinates), or to the null model if there is none.
+  void begin(const Matrix& start, bool positive);
+
+  // Readies `point` for another penalty: as it is, unless `start` is given.
+  void resume(const Matrix& start, bool positive);
+
+  // Rounding error of the gradient at theta, over the root of a column's curvature.
+  double noise(const Matrix& theta) const;
+
+  // The gap at `point`.
+  DualityGap gap(const Penalty& penalty, Selection columns) const;
+
+  // The fit at `point`.
+  Fit result(const Penalty& penalty) const;
+
+  // See Solver::strongest_l1.
+  double strongest_l1(const Penalty& shape);
+};
+
+// Goes on from problem.point.
+Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty, const Options& options);
+
+inline Vector pick(const Matrix& from, const std::vector<Coordinate>& coordinates) {
+  return Vector::NullaryExpr(coordinates.size(), [&](Index i) {
+    return from(coordinates[i].output, coordinates[i].column);
+  });
+}
+
+}  // namespace lineal

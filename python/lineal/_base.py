@@ -1,0 +1,218 @@
+"""What all estimators share: prediction, and the stored form of a fitted model."""
+
+from math import ceil
+from time import perf_counter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lineal import _parameters
+from lineal._features import Features, explain_non_finite, is_dask, is_readable, read_features
+from lineal._native import core
+from lineal._report import FitReport
+from lineal._threads import thread_count
+from lineal._types import Array, Data, Floats
+
+# The responses of cpp/model/predict.hpp.
+SCORES, PROBABILITIES, LOG_PROBABILITIES, CLASS = range(4)
+
+FORMAT_VERSION = 1
+
+
+class LinearModel(BaseEstimator):
+    _rules: ClassVar[dict[str, _parameters.Rule]] = _parameters.RULES
+
+    coef_: Array
+    intercept_: Any
+    n_features_in_: int
+    report_: FitReport
+    n_jobs: int | None
+    fit_intercept: bool
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {k: v.state() if isinstance(v, core.Moments) else v for k, v in self.__dict__.items()}
+        return state | {"_lineal_format": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_lineal_format")
+        if version > FORMAT_VERSION:
+            raise ValueError(f"This model was saved in format {version}, by a newer lineal. Upgrade to load it.")
+        if state.get("_moments") is not None:
+            state["_moments"] = core.Moments(state["_moments"])
+        self.__dict__.update(state)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _begin(self) -> tuple[float, int]:
+        """Checks the parameters; returns the time and the number of threads."""
+        started = perf_counter()
+        _parameters.check_all(type(self).__name__, self.__dict__, self._rules)
+        return started, thread_count(self.n_jobs)
+
+    def _store(self, features: Features, fitted: dict[str, Any]) -> Self:
+        """Replaces the fitted state in one step, so that a failed fit leaves the earlier model."""
+        fitted["n_features_in_"] = features.cols
+        if (names := features.text_names) is not None:
+            fitted["feature_names_in_"] = names
+        kept = {k: v for k, v in self.__dict__.items() if not k.endswith("_") or k.endswith("__")}
+        self.__dict__ = kept | fitted
+        return self
+
+    def _theta(self) -> Floats:
+        """The parameters, outputs × (features + 1), with the intercept last."""
+        coef = np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)  # type: ignore[attr-defined]
+        return np.column_stack([coef, np.broadcast_to(self.intercept_, len(coef))]).astype(float)
+
+    def _check_like_fit(self, X: Data, features: Features) -> None:
+        """Raises or warns, in scikit-learn's words, if the columns are not those of the fit."""
+        names = self.__dict__.get("feature_names_in_")
+        same = features.names is None if names is None else features.names == names.tolist()
+        if not same:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        expected = self.__dict__.get("n_features_in_", features.cols)
+        if features.cols != expected:
+            raise ValueError(
+                f"X has {features.cols} features, but {type(self).__name__} is expecting {expected} features as input."
+            )
+
+    def _respond(self, X: Data, response: int) -> Any:
+        state = self.__dict__
+        if "coef_" not in state:
+            check_is_fitted(self)
+        threads = thread_count(self.n_jobs)
+        if (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and X.shape[1] == state.get("n_features_in_")
+            and len(X)
+            and "feature_names_in_" not in state
+            and is_readable(X)
+        ):
+            source = X
+        elif is_dask(X):
+            from lineal._dask import respond_lazily
+
+            return respond_lazily(self, X, response)
+        else:
+            features = read_features(X, threads)
+            self._check_like_fit(X, features)
+            source = features.source
+        try:
+            return self._respond_to(source, response, threads)
+        except core.NonFinite:
+            raise explain_non_finite(read_features(X, threads)) from None
+
+    def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
+        raise NotImplementedError
+
+
+def make_report(
+    solver: str, n_iter: int, passes: float, objective: float, gap: float, converged: bool, started: float
+) -> FitReport:
+    return FitReport(
+        solver=solver,
+        n_iter=n_iter,
+        n_passes=ceil(passes - 1e-9),
+        objective=objective,
+        gap=gap,
+        converged=converged,
+        seconds=perf_counter() - started,
+    )
+
+
+def split_theta(theta: Floats, features: Features) -> tuple[Array, Array]:
+    """`coef_` and `intercept_` in X's precision, laid out as the kernels read them for such an X."""
+    dtype = np.float32 if features.single else np.float64
+    if features.single and np.abs(theta).max() > np.finfo(np.float32).max:
+        dtype = np.float64
+    return theta[:, :-1].astype(dtype, order="F" if features.is_sparse else "C"), theta[:, -1].astype(dtype)
+
+
+def _dense(coef: Any) -> Any:
+    return coef.toarray() if sparse.issparse(coef) else np.asarray(coef)
+
+
+class Regressor(RegressorMixin, LinearModel):
+    def predict(self, X: Data) -> Any:
+        """Predict the targets of each row; lazily, for Dask input."""
+        return self._respond(X, SCORES)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The coefficient of determination, R², of the predictions."""
+        if is_dask(X):
+            from lineal._dask import score
+
+            return score(self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
+
+    def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
+        coef = self.coef_
+        if type(coef) is not np.ndarray:
+            coef = _dense(coef)
+            coef = coef[0] if coef.ndim == 2 and len(coef) == 1 else coef
+        return core.predict(source, coef, self.intercept_, SCORES, False, coef.ndim == 1, threads)
+
+
+class SparseCoefficients:
+    coef_: Any
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, which makes a pickle of an L1 model smaller."""
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again, which predicts faster."""
+        check_is_fitted(self)
+        self.coef_ = _dense(self.coef_)
+        return self
+
+
+class Classifier(ClassifierMixin, SparseCoefficients, LinearModel):
+    classes_: Array
+    threshold: float = 0.5
+    _one_vs_rest: bool = False  # as fitted
+
+    def decision_function(self, X: Data) -> Any:
+        """The score of each class, or with two classes the log-odds of the second."""
+        return self._respond(X, SCORES)
+
+    def predict_proba(self, X: Data) -> Any:
+        """The probability of each class, in the order of `classes_`."""
+        return self._respond(X, PROBABILITIES)
+
+    def predict_log_proba(self, X: Data) -> Any:
+        """The logarithm of each class's probability, finite even where that rounds to 0."""
+        return self._respond(X, LOG_PROBABILITIES)
+
+    def predict(self, X: Data) -> Any:
+        """The likeliest class; with two, the second where its probability exceeds `threshold`."""
+        return self._respond(X, CLASS)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The accuracy of the predictions."""
+        if is_dask(X):
+            from lineal._dask import score
+
+            return score(self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
+
+    def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
+        if response == CLASS and self.threshold != 0.5 and len(self.classes_) == 2:
+            _parameters.check(type(self).__name__, "threshold", self.threshold, self._rules["threshold"])
+            positive = self._respond_to(source, PROBABILITIES, threads)[:, 1] > np.float64(self.threshold)
+            return self.classes_.take(positive.astype(np.intp))
+        coef = self.coef_ if type(self.coef_) is np.ndarray else _dense(self.coef_)
+        result = core.predict(source, coef, self.intercept_, response, self._one_vs_rest, True, threads)
+        return self.classes_.take(result) if response == CLASS else result

@@ -1,0 +1,92 @@
+"""The fit of every estimator that solves to the optimum."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from lineal import _report
+from lineal._base import LinearModel, make_report
+from lineal._native import core
+from lineal._parameters import read_penalty_weights
+from lineal._solving import MAX_ITER, Result, Solvers
+from lineal._training import Rows
+from lineal._types import Data, Floats
+
+
+class ExactModel(LinearModel):
+    """A subclass reads the data, names its solvers and penalty, and shapes its attributes."""
+
+    tol: float
+    max_iter: int | None
+    verbose: bool | int
+    solver = "auto"
+    positive = False
+    standardize = False
+    warm_start = False
+    penalty_weights: Any = None
+
+    def _read(self, X: Data, y: Data, sample_weight: Data, threads: int) -> Rows:
+        raise NotImplementedError
+
+    def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
+        raise NotImplementedError
+
+    def _strengths(self, weight: float) -> tuple[float, float, float]:
+        """The L1 and L2 factors against the summed loss, and our objective over that one."""
+        raise NotImplementedError
+
+    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _options(self, refine: bool) -> core.Options:
+        return core.Options(self.fit_intercept, self.tol, min(self.max_iter or MAX_ITER, 2**62), self.solver, refine)
+
+    def _penalty(self, rows: Rows, l1: float, l2: float) -> core.Penalty:
+        factors = read_penalty_weights(self.penalty_weights, rows.features.cols)
+        return core.Penalty(l1, l2, factors, self.standardize, self.positive)
+
+    def _start(self, rows: Rows) -> Floats | None:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        theta = self._theta()
+        classes = len(rows.classes)
+        outputs = (1 if classes == 2 else classes) or int(np.prod(rows.target_shape))
+        return theta if theta.shape == (outputs, rows.features.cols + 1) and np.isfinite(theta).all() else None
+
+    def _solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
+        l1, l2, scale = self._strengths(rows.weight)
+        penalty = self._penalty(rows, l1, l2)
+        if not self.verbose:
+            return solvers.solve(penalty, start)
+        with _report.solver_progress(self, scale) as progress:
+            result = solvers.solve(penalty, start, progress)
+            progress(result.objective, sum(result.gaps))
+            return result
+
+    def _fitted_on(self, rows: Rows, started: float, start: Floats | None = None) -> dict[str, Any]:
+        """The fitted attributes, not yet stored."""
+        solvers = self._solvers(rows)
+        result = self._solve(rows, solvers, start)
+        scale = self._strengths(rows.weight)[2]
+        n_iter, objective, gap = max(1, *result.iterations), scale * result.objective, scale * sum(result.gaps)
+        fitted = self._attributes(rows, solvers, result)
+        converged = result.converged and not result.separable
+        fitted["report_"] = make_report(result.solver, n_iter, result.passes, objective, gap, converged, started)
+        if result.separable:
+            _report.warn_separable()
+        elif not converged:
+            _report.warn_unconverged(type(self).__name__, n_iter, gap, objective)
+        return fitted
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model. A row of weight 2 counts as two rows.
+
+        Parameters
+        ----------
+        X : array, list, table, sparse matrix or Dask collection, rows × features
+        y : one value for each row, or for a regressor one row of targets
+        sample_weight : non-negative numbers, optional
+        """
+        started, threads = self._begin()
+        rows = self._read(X, y, sample_weight, threads)
+        return self._store(rows.features, self._fitted_on(rows, started, self._start(rows)))

@@ -1,0 +1,196 @@
+"""Views of the user's X that the kernels read in place."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from lineal._native import core
+from lineal._types import Array, Data
+
+# Below this many cells, one conversion of a table is quicker than a view of each column.
+_SMALL_TABLE = 200_000
+
+
+@dataclass(slots=True)
+class Features:
+    source: "Array | core.Source"
+    rows: int
+    cols: int
+    single: bool = False  # stored as float32
+    names: list[Any] | None = None  # a table's column labels
+    is_sparse: bool = False
+
+    @property
+    def text_names(self) -> Array | None:
+        """`feature_names_in_`: the labels, if all are strings."""
+        if self.names is None or not all(isinstance(name, str) for name in self.names):
+            return None
+        return np.array(self.names, dtype=object)
+
+    def describe(self, column: int) -> str:
+        return f"column {column if self.names is None else self.names[column]!r}"
+
+
+def is_dask(data: Data) -> bool:
+    return type(data) is not np.ndarray and "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
+
+
+def is_readable(array: Array) -> bool:
+    return array.dtype.kind in "fiub" and array.dtype.isnative
+
+
+def read_features(X: Data, threads: int, *, allow_empty: bool = False) -> Features:
+    if type(X) is not np.ndarray:
+        if sparse.issparse(X):
+            return _read_sparse(X, threads, allow_empty)
+        if is_dask(X):
+            raise TypeError(
+                "This takes no Dask input, and will not collect it for you. Call .compute() if it fits in "
+                "memory; docs/large-data.md lists what does take it."
+            )
+        table = nw.from_native(X, pass_through=True) if hasattr(X, "columns") and not _is_pandas(X) else X
+        if isinstance(table, nw.LazyFrame):
+            raise TypeError("X is a lazy table. Collect it first.")
+        if isinstance(table, nw.DataFrame):
+            return _read_table(table, allow_empty)
+        if _is_pandas(X):
+            return _read_pandas(X, threads, allow_empty)
+        if isinstance(X, np.ndarray):
+            X = np.asarray(X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X)
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and is_readable(X)):
+        X = _as_numbers(X, allow_empty)
+    return Features(X, X.shape[0], X.shape[1], X.dtype == np.float32)
+
+
+def _is_pandas(X: Data) -> bool:
+    return bool(nw.dependencies.is_pandas_dataframe(X))
+
+
+def _as_numbers(X: Data, allow_empty: bool) -> Array:
+    """Lists, objects and bad shapes: scikit-learn converts them, or says what is wrong."""
+    try:
+        array: Array = check_array(X, ensure_all_finite=False, ensure_min_samples=int(not allow_empty), input_name="X")
+    except ValueError:
+        cells = np.asarray(X, dtype=object)
+        for column in range(cells.shape[1] if cells.ndim == 2 else 0):
+            _column_as_numbers(cells[:, column], column)
+        raise
+    if array.dtype.kind in "mM":
+        raise ValueError("X holds dates or durations. Convert them to numbers first.")
+    return array if is_readable(array) else array.astype(array.dtype.newbyteorder("=") if array.dtype.kind == "f" else float)
+
+
+def _column_as_numbers(values: Array, name: Any) -> Array:
+    if is_readable(values):
+        return values
+    problem = f"Column {name!r} of X holds {values.dtype} values"
+    if values.dtype.kind not in "cmM":
+        try:
+            return values.astype(float)
+        except (TypeError, ValueError) as error:
+            problem = f"Column {name!r} of X is not numeric ({error})"
+    prefix = "Complex data not supported. " if values.dtype.kind == "c" else ""
+    raise ValueError(f"{prefix}{problem}. Encode it as real numbers, or drop it.")
+
+
+def _require_shape(shape: tuple[int, ...], allow_empty: bool) -> None:
+    if len(shape) != 2 or shape[1] == 0 or (shape[0] == 0 and not allow_empty):
+        _as_numbers(np.broadcast_to(0.0, shape), allow_empty)
+
+
+def _from_columns(columns: list[list[Array]], rows: int, names: list[Any]) -> Features:
+    single = all(chunk.dtype == np.float32 for chunks in columns for chunk in chunks)
+    return Features(core.table(columns, rows), rows, len(columns), single, names)
+
+
+def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
+    _require_shape(X.shape, allow_empty)
+    names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
+    if all(isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+        features = _read_sparse(X.sparse.to_coo(), threads, allow_empty)
+        features.names = names
+        return features
+    rows, cols = X.shape
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+    if plain and (X.size < _SMALL_TABLE or rows < cols):
+        array = X.to_numpy(np.result_type(*dtypes).newbyteorder("="))
+        return Features(array, rows, cols, dtypes == {np.dtype("f4")}, names)
+
+    def read(name: Any, column: Data) -> Array:
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+            return _column_as_numbers(column.to_numpy(), name)
+        if column.hasnans:
+            return _column_as_numbers(column.astype(object).where(column.notna(), np.nan).to_numpy(), name)
+        return _column_as_numbers(column.to_numpy(), name)
+
+    return _from_columns([[read(name, column)] for name, column in X.items()], rows, names)
+
+
+def _read_table(table: "nw.DataFrame[Any]", allow_empty: bool) -> Features:
+    _require_shape(table.shape, allow_empty)
+    columns = []
+    for column in table.iter_columns():
+        native = column.to_native()
+        if table.implementation.is_polars():
+            chunks = [chunk.to_numpy() for chunk in native.get_chunks()]
+        elif table.implementation.is_pyarrow():
+            chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in native.chunks]
+        else:
+            chunks = [column.to_numpy()]
+        if any(chunk.ndim != 1 for chunk in chunks):
+            raise ValueError(f"Column {column.name!r} of X holds arrays. Give each number a column.")
+        columns.append([_column_as_numbers(chunk, column.name) for chunk in chunks if len(chunk)])
+    return _from_columns(columns, len(table), table.columns)
+
+
+def _read_sparse(X: Data, threads: int, allow_empty: bool) -> Features:
+    shape = X.shape
+    _require_shape(shape, allow_empty)
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if X.format not in ("csr", "csc"):
+        X = _to_csr(X)
+    by_columns = X.format == "csc"
+    indices = X.indices if X.indices.dtype == np.int32 else X.indices.astype(np.int64, copy=False)
+    values = X.data if is_readable(X.data) else X.data.astype(float)
+    lines, width = shape[::-1] if by_columns else shape
+    source = core.sparse(
+        np.ascontiguousarray(values), np.ascontiguousarray(indices), X.indptr, lines, width, by_columns, threads
+    )
+    if source.has_duplicates:
+        summed = type(X)((values.astype(values.dtype if values.dtype.kind == "f" else float), indices.copy(), X.indptr.copy()), shape=shape)
+        summed.sum_duplicates()
+        return _read_sparse(summed, threads, allow_empty)
+    return Features(source, shape[0], shape[1], values.dtype == np.float32, is_sparse=True)
+
+
+def _to_csr(X: Data) -> Data:
+    """SciPy's converters trust the indices, and its constructors and `check_format` check them."""
+    if X.format == "coo":
+        X = sparse.coo_array((X.data, X.coords), shape=X.shape)
+    elif X.format == "bsr":
+        X = X.copy()
+        X.check_format()
+    return X.tocsr()
+
+
+def explain_non_finite(features: Features, y: Array | None = None) -> ValueError:
+    """Finds why a pass over the data met NaN or infinity."""
+    entries = [("X", *core.worst_entry(features.source))]
+    if y is not None:
+        entries.append(("y", *core.worst_entry(y)))
+    name, row, column, value = max(entries, key=lambda entry: np.nan_to_num(abs(entry[3]), nan=np.inf))
+    place = f"row {row}, {features.describe(column)}" if name == "X" else f"row {row}"
+    if np.isnan(value):
+        return ValueError(f"Input {name} contains NaN, at {place}. Impute or drop missing values first.")
+    if np.isinf(value):
+        return ValueError(f"Input {name} contains infinity, at {place}.")
+    return ValueError(
+        f"The sums overflow: a value is too large. The largest in the data is {value:.3g}, in {name} at "
+        f"{place}. Rescale the data, or the weights."
+    )

@@ -1,0 +1,195 @@
+"""Least squares and Ridge."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import linalg
+
+from lineal._base import SCORES
+from lineal._native import core
+from lineal._parameters import RULES, Rule, each, one_of
+from lineal._regression import SquaredLossModel
+from lineal._solving import Result, Solvers
+from lineal._training import LocalRows, Rows
+from lineal._types import Array, Floats
+
+
+class LinearRegression(SquaredLossModel):
+    """Least squares: the minimum-norm (Moore-Penrose) coefficients, exact to rounding.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    copy_X : bool
+        Has no effect: X is neither copied nor changed.
+    tol, max_iter
+        For `positive` and for large sparse data, which are solved by iteration. `tol` never decides rank.
+    n_jobs : int, optional
+        Threads; by default every usable core.
+    positive : bool
+        Keep the coefficients non-negative.
+    solver : "auto" or "svd"
+        "auto" takes a Cholesky or QR route where that gives the SVD's answer.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, report_
+    rank_ : int
+        Of the centred X, decided on equilibrated columns. Only after a direct solve.
+    singular_ : array
+        Of the centred and weighted X, computed when first read. Only after a direct solve.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {"solver": one_of("auto", "svd")}
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-8,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+
+    def _strengths(self, weight: float) -> tuple[float, float, float]:
+        return 0, 0, 2
+
+    def _keeps_moments(self, rows: Rows) -> bool:
+        return True
+
+    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
+        fitted = super()._attributes(rows, solvers, result)
+        if rows.target_shape:
+            fitted["coef_"] = np.atleast_2d(fitted["coef_"])
+        fitted["n_iter_"] = max(1, *result.iterations)
+        if (rank := result.first.rank) >= 0:
+            fitted["rank_"] = rank
+            fitted["_spectrum_"] = {"centred": self.fit_intercept, "row_products": result.first.row_products.copy()}
+        return fitted
+
+    @property
+    def singular_(self) -> Array:
+        if "_spectrum_" not in self.__dict__:
+            raise AttributeError("singular_ is only known after a fit by a direct solver.")
+        spectrum = self._spectrum_
+        if "values" not in spectrum:
+            if self._moments is None:
+                values = np.sqrt(np.abs(linalg.eigvalsh(spectrum["row_products"])[::-1]))
+                values[self.rank_ :] = 0
+            else:
+                cols = self._moments.cols
+                values = linalg.svdvals(self._moments.factor(spectrum["centred"])[:cols, :cols])[: self._moments.rows]
+            spectrum["values"] = values.astype(self.coef_.dtype)
+        singular: Array = spectrum["values"]
+        return singular
+
+
+class Ridge(SquaredLossModel):
+    """Minimises RSS + alpha ‖w‖².
+
+    Parameters
+    ----------
+    alpha : float, or one for each target
+    fit_intercept, copy_X, positive, n_jobs, verbose
+        As for `LinearRegression`.
+    tol, max_iter
+        Stop within `tol` of the minimum, relatively. At the default, dense fits are exact to rounding.
+    solver : "auto" or "svd"
+        scikit-learn's other names mean "auto".
+    random_state
+        Has no effect: the fit is deterministic.
+    standardize : bool
+        Penalise as after `StandardScaler`; `coef_` stays in the original units.
+    penalty_weights : array, optional
+        A factor on each feature's penalty; 0 leaves it unpenalised.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, solver_, report_
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {
+        "alpha": RULES["alpha"] | each(RULES["alpha"]),
+        "solver": one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+    }
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-8,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.standardize = standardize
+        self.penalty_weights = penalty_weights
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _strengths(self, weight: float) -> tuple[float, float, float]:
+        return 0, self.alpha if isinstance(self.alpha, float) else float(np.max(self.alpha)), 2
+
+    def _solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
+        result = super()._solve(rows, solvers, start)
+        if isinstance(self.alpha, float) or np.size(self.alpha) == 1:
+            return result
+        alphas = np.asarray(self.alpha, dtype=float)
+        if len(alphas) != len(result.theta):
+            raise ValueError(
+                f"Number of targets and number of penalties do not correspond: {len(result.theta)} != {len(alphas)}"
+            )
+        result.theta = result.theta.copy()
+        for alpha in np.unique(alphas)[-2::-1]:
+            part = solvers.solve(self._penalty(rows, 0, alpha))
+            result.theta[alphas == alpha] = part.theta[alphas == alpha]
+            result.converged &= part.converged
+            result.passes += part.passes
+        result.objective = _ridge_objective(rows, result.theta)
+        return result
+
+    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
+        n_iter = np.full(len(result.theta), max(1, *result.iterations), dtype=np.int32)
+        return super()._attributes(rows, solvers, result) | {"n_iter_": n_iter, "solver_": result.solver}
+
+
+def _ridge_objective(rows: Rows, theta: Floats) -> float:
+    """At its optimum, whatever the penalty, the objective is y · (y − predictions) / 2."""
+    if isinstance(rows, LocalRows):
+        predictions = core.predict(rows.dataset, theta[:, :-1], theta[:, -1], SCORES, False, False, rows.threads)
+        products = (rows.y * (rows.y - predictions)).sum(axis=1)
+        return float(np.average(products, weights=rows.weights)) * rows.weight / 2
+    moments = rows.moments()
+    cols, mean, scatter = moments.cols, moments.mean, moments.scatter
+    bias = mean[cols:] - theta @ np.append(mean[:cols], 1)
+    spread = np.trace(scatter[cols:, cols:]) - np.sum(theta[:, :-1] * scatter[cols:, :cols])
+    return float(spread + moments.weight * mean[cols:] @ bias) / 2

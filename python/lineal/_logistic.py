@@ -1,0 +1,136 @@
+"""Logistic and softmax regression."""
+
+import warnings
+from math import inf
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lineal._base import Classifier, split_theta
+from lineal._exact import ExactModel
+from lineal._features import is_dask
+from lineal._native import core
+from lineal._parameters import BOOLEAN, NONE, RULES, Rule, one_of
+from lineal._solving import Result, Solvers
+from lineal._training import Rows, read_classification
+from lineal._types import Data
+
+LOGISTIC_RULES = RULES | {
+    "dual": BOOLEAN,
+    "l1_ratio": RULES["l1_ratio"] | NONE,
+    "penalty": one_of("deprecated", "l1", "l2", "elasticnet", None),
+    "solver": one_of("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+}
+
+
+class LogisticRegression(Classifier, ExactModel):
+    """Minimises C Σ cross-entropy + l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2, on unscaled data too.
+
+    Parameters
+    ----------
+    penalty : "l1", "l2", "elasticnet" or None, optional
+        If given, overrides `l1_ratio` ("l1", "l2") or `C` (None).
+    C : float
+        `numpy.inf` is no penalty.
+    l1_ratio : float
+    tol, max_iter
+        Stop within `tol` of the minimum, relatively.
+    class_weight : dict or "balanced", optional
+    multi_class : "multinomial" or "ovr"
+        Softmax, or one sigmoid for each class against the rest.
+    threshold : float
+        With two classes, `predict` gives the second where its probability is above this. It can be
+        changed without refitting.
+    fit_intercept, warm_start, standardize, penalty_weights, n_jobs, verbose
+        As for `ElasticNet`.
+    solver, dual, intercept_scaling, random_state
+        Have no effect. "liblinear" warns that the intercept is not penalised here.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, n_iter_, report_
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = LOGISTIC_RULES
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-8,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        multi_class: str = "multinomial",
+        threshold: float = 0.5,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.multi_class = multi_class
+        self.threshold = threshold
+        self.standardize = standardize
+        self.penalty_weights = penalty_weights
+
+    def _read(self, X: Data, y: Data, sample_weight: Data, threads: int) -> Rows:
+        if self.solver == "liblinear" and self.fit_intercept:
+            warnings.warn(
+                "Unlike solver='liblinear', lineal does not penalise the intercept, so the fit can differ a little.",
+                UserWarning,
+                stacklevel=3,
+            )
+        if is_dask(X):
+            from lineal._dask import distribute
+
+            return distribute(X, y, sample_weight, self.class_weight, threads)
+        return read_classification(X, y, sample_weight, self.class_weight, threads)
+
+    def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
+        count = len(rows.classes)
+        if count == 2:
+            losses = [core.sigmoid_loss(1, 1)]
+        elif self.multi_class == "ovr":
+            losses = [core.sigmoid_loss(1, k) for k in range(count)]
+        else:
+            losses = [core.softmax_loss(count)]
+        return Solvers(rows, [rows.classification(loss, self._options(refine)) for loss in losses])
+
+    def _strengths(self, weight: float) -> tuple[float, float, float]:
+        if self.penalty is None or self.C == inf:
+            return 0, 0, 1
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, self.l1_ratio or 0.0)
+        return ratio / self.C, (1 - ratio) / self.C, self.C
+
+    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
+        coef, intercept = split_theta(result.theta, rows.features)
+        return {
+            "classes_": rows.classes,
+            "coef_": coef,
+            "intercept_": intercept,
+            "n_iter_": np.array([max(1, count) for count in result.iterations], dtype=np.int32),
+            "_one_vs_rest": len(solvers.parts) > 1,
+        }

@@ -1,0 +1,100 @@
+"""What the squared-loss estimators share: targets, moments and exact streaming."""
+
+from typing import Any, Self
+
+from lineal._base import Regressor, split_theta
+from lineal._exact import ExactModel
+from lineal._features import is_dask
+from lineal._native import core
+from lineal._solving import Result, Solvers
+from lineal._training import Rows, SummarisedRows, read_regression
+from lineal._types import Data
+
+# `fit` keeps the moments that it made, for `partial_fit`, while they are smaller than about 0.5 MB.
+KEPT_COLUMNS = 256
+STREAM_COLUMNS = 10_000
+
+
+class SquaredLossModel(Regressor, ExactModel):
+    _moments: core.Moments | None = None
+    _target_shape: tuple[int, ...] = ()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _read(self, X: Data, y: Data, sample_weight: Data, threads: int, *, batch: bool = False) -> Rows:
+        if is_dask(X):
+            from lineal._dask import summarise
+
+            return summarise(X, y, sample_weight, threads)
+        return read_regression(X, y, sample_weight, threads, batch=batch)
+
+    def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
+        return Solvers(rows, [rows.regression(self._options(refine))])
+
+    def _keeps_moments(self, rows: Rows) -> bool:
+        return rows.features.cols <= KEPT_COLUMNS
+
+    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
+        coef, intercept = split_theta(result.theta, rows.features)
+        solver = solvers.parts[0]
+        assert isinstance(solver, core.Regression)
+        return {
+            "coef_": coef[0] if len(coef) == 1 else coef,
+            "intercept_": 0.0 if not self.fit_intercept else intercept if rows.target_shape else intercept[0],
+            "_moments": solver.moments() if self._keeps_moments(rows) else None,
+            "_target_shape": rows.target_shape,
+        }
+
+    def _read_batch(self, X: Data, y: Data, sample_weight: Data, threads: int) -> Rows:
+        rows = self._read(X, y, sample_weight, threads, batch=True)
+        if self._moments is not None:
+            self._check_like_fit(X, rows.features)
+        return rows
+
+    def _stream_after(self, batch: Rows) -> core.Moments:
+        """The moments of every row so far."""
+        if self._moments is None:
+            return batch.moments()
+        if batch.target_shape != self._target_shape:
+            raise ValueError(f"Each row's y had the shape {self._target_shape} before, and now {batch.target_shape}.")
+        with batch.explaining():
+            return self._moments.merged(batch.moments(), batch.threads)
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add a batch of rows. The model is then the one that `fit` gives on all rows so far.
+
+        Keeps one features × features factor, and refuses more than 10,000 features.
+        """
+        started, threads = self._begin()
+        fitted_before = self.__sklearn_is_fitted__()
+        if fitted_before and self._moments is None:
+            raise ValueError(
+                "partial_fit cannot go on from this fit, which kept no columns × columns factor. Call "
+                "partial_fit on a new estimator, from the first batch."
+            )
+        batch = self._read_batch(X, y, sample_weight, threads)
+        cols = batch.features.cols
+        if cols > STREAM_COLUMNS:
+            raise ValueError(
+                f"partial_fit keeps a columns × columns factor, which for {cols:,} columns needs "
+                f"{8e-9 * cols**2:,.1f} GB of memory: X is too wide. The limit is {STREAM_COLUMNS:,} columns; "
+                "GDRegressor has none."
+            )
+        moments = self._stream_after(batch)
+        if moments.weight == 0:
+            raise ValueError("sample_weight is all zero, and there are no earlier rows.")
+        rows = self._summarised(batch, moments)
+        fitted = self._fitted_on(rows, started, self._stream_start() if fitted_before else None)
+        fitted["_moments"] = moments
+        if fitted_before:
+            rows.features.names = self.__dict__.get("feature_names_in_")
+        return self._store(rows.features, fitted)
+
+    def _summarised(self, batch: Rows, moments: core.Moments) -> Rows:
+        return SummarisedRows(batch.features, batch.threads, moments.weight, batch.target_shape, summary=moments)
+
+    def _stream_start(self) -> Any:
+        return self._theta()

@@ -1,0 +1,127 @@
+"""The rows that an estimator trains on, and the solvers that they give."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from lineal import _targets
+from lineal._features import Features, explain_non_finite, read_features
+from lineal._native import core
+from lineal._types import Array, Data, Floats
+
+
+@dataclass
+class Rows:
+    """What estimators know of training data, wherever it is."""
+
+    features: Features
+    threads: int
+    weight: float  # the total
+    target_shape: tuple[int, ...] = ()  # of one row's y
+    classes: Array = field(default_factory=lambda: np.empty(0))
+
+    def regression(self, options: core.Options, basis: Floats | None = None) -> core.Regression:
+        raise NotImplementedError
+
+    def classification(self, loss: core.Loss, options: core.Options) -> core.Solver:
+        raise NotImplementedError
+
+    def moments(self) -> core.Moments:
+        """With a root, so that they merge without loss."""
+        raise NotImplementedError
+
+    def explain(self) -> ValueError:
+        return ValueError("The sums overflow: a value is too large. Rescale the data, or the weights.")
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Words the kernels' complaints about this data."""
+        try:
+            yield
+        except core.NonFinite:
+            raise self.explain() from None
+        except core.Underflow as error:
+            column = self.features.describe(int(str(error)))
+            raise ValueError(f"The values in {column} of X are too small: their squares underflow. Rescale it.") from None
+
+
+@dataclass(kw_only=True)
+class SummarisedRows(Rows):
+    """Rows of which only the moments are left."""
+
+    summary: core.Moments
+
+    def regression(self, options: core.Options, basis: Floats | None = None) -> core.Regression:
+        return core.Regression(None, self.summary, options, basis)
+
+    def moments(self) -> core.Moments:
+        return self.summary
+
+
+@dataclass(kw_only=True)
+class LocalRows(Rows):
+    y: Array  # targets or class numbers, for every row of X
+    weights: Floats | None
+    dataset: core.Dataset
+    summary: core.Moments | None = None  # if already known
+
+    def regression(self, options: core.Options, basis: Floats | None = None) -> core.Regression:
+        return core.Regression(self.dataset, self.summary, options, basis)
+
+    def classification(self, loss: core.Loss, options: core.Options) -> core.Solver:
+        return core.Classification(self.dataset, loss, options)
+
+    def moments(self) -> core.Moments:
+        with self.explaining():
+            return self.dataset.moments(True, self.threads)
+
+    def explain(self) -> ValueError:
+        return explain_non_finite(self.features, self.y)
+
+    def subset(self, rows: Array, summary: core.Moments | None = None) -> Self:
+        """Some of X's rows, read in place."""
+        dataset = self.dataset.subset(rows)
+        weight = dataset.weight if summary is None else summary.weight
+        return replace(self, dataset=dataset, weight=weight, summary=summary)
+
+    def reweighted(self, weights: Floats | None) -> Self:
+        dataset = core.Dataset(self.features.source, self.y, weights)
+        return replace(self, weights=weights, dataset=dataset, weight=dataset.weight, summary=None)
+
+    def with_class_weight(self, class_weight: str | Mapping[Any, float] | None, rows: Array | None = None) -> Self:
+        """Balances, if asked to, by the classes' totals over `rows`."""
+        if class_weight is None:
+            return self
+        factors = _targets.class_factors(class_weight, self.classes, self.class_totals(rows))[self.y]
+        return self.reweighted(factors if self.weights is None else factors * self.weights)
+
+    def class_totals(self, rows: Array | None = None) -> Floats:
+        chosen = slice(None) if rows is None else rows
+        weights = None if self.weights is None else self.weights[chosen]
+        return np.bincount(self.y[chosen], weights, len(self.classes)).astype(float)
+
+
+def local_rows(features: Features, y: Array, weights: Floats | None, threads: int, **known: Any) -> LocalRows:
+    dataset = core.Dataset(features.source, y, weights)
+    return LocalRows(features, threads, dataset.weight, y.shape[1:], y=y, weights=weights, dataset=dataset, **known)
+
+
+def read_regression(X: Data, y: Data, sample_weight: Data, threads: int, *, batch: bool = False) -> LocalRows:
+    """A `batch` of a stream may have no weight."""
+    features = read_features(X, threads)
+    targets = _targets.read_targets(y, features.rows)
+    return local_rows(features, targets, _targets.read_weights(sample_weight, features.rows, allow_zero=batch), threads)
+
+
+def read_classification(
+    X: Data, y: Data, sample_weight: Data, class_weight: str | Mapping[Any, float] | None, threads: int
+) -> LocalRows:
+    features = read_features(X, threads)
+    classes, codes = _targets.read_labels(y, features.rows)
+    weights = _targets.read_weights(sample_weight, features.rows)
+    rows = local_rows(features, codes, weights, threads, classes=classes).with_class_weight(class_weight)
+    _targets.require_two_classes(classes, None if rows.weights is None else rows.class_totals())
+    return rows
