@@ -48,7 +48,7 @@ else()
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
-file(GLOB inner_loops CONFIGURE_DEPENDS cpp/kernels/*.cpp cpp/data/*.cpp)
+file(GLOB inner_loops CONFIGURE_DEPENDS cpp/kernels/*.cpp cpp/data/*.cpp cpp/descent/*.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
   cmake_path(GET folder FILENAME group)

@@ -46,6 +46,9 @@ auto run(int threads, Work&& work, Session::Progress progress = {}) {
 }
 
 void bind_data(py::module_& m);
+void bind_descent(py::module_& m);
+void bind_remote(py::module_& m);
+void bind_selection(py::module_& m);
 void bind_models(py::module_& m);
 void bind_solvers(py::module_& m);
 

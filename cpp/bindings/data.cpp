@@ -116,6 +116,7 @@ void bind_data(py::module_& m) {
       .def_property_readonly("has_duplicates", [](const HeldSource& x) {
         return x.source->sparse() && x.source->sparse()->has_duplicates();
       });
+  m.def("is_single", [](py::handle x) { return source_of(x)->single; });
   m.def("table", &table);
   m.def("sparse", &sparse);
   m.def("worst_entry", [](py::handle x) {
@@ -147,16 +148,34 @@ void bind_data(py::module_& m) {
         });
       });
 
+  py::class_<ColumnStatistics>(m, "Statistics", py::module_local())
+      .def(py::init([](const py::dict& state) {
+        ColumnStatistics s{state["weight"].cast<double>(), state["mean"].cast<Vector>(), state["variance"].cast<Vector>()};
+        if (s.mean.size() != s.variance.size()) throw py::value_error("The stored statistics are corrupt.");
+        return s;
+      }))
+      .def("state", [](const ColumnStatistics& s) {
+        return py::dict("weight"_a = s.weight, "mean"_a = s.mean, "variance"_a = s.variance);
+      })
+      .def_readonly("weight", &ColumnStatistics::weight)
+      .def_readonly("mean", &ColumnStatistics::mean)
+      .def_readonly("variance", &ColumnStatistics::variance)
+      .def("merged", [](ColumnStatistics s, const ColumnStatistics& other) {
+        if (s.mean.size() != other.mean.size()) throw py::value_error("The numbers of columns differ.");
+        s.merge(other);
+        return s;
+      });
+
   py::class_<HeldDataset>(m, "Dataset", py::module_local())
       .def(py::init(&dataset))
       .def("subset", &subset)
       .def_property_readonly("rows", [](const HeldDataset& d) { return d.data.rows.count; })
       .def_property_readonly("weight", [](const HeldDataset& d) { return d.data.total_weight(); })
-      .def("shift", [](const HeldDataset& d) { return Profile(*d.data.x, d.data).shift; })
-      .def("medians", [](const HeldDataset& d) { return Profile(*d.data.x, d.data).median; })
+      .def("gather", [](const HeldDataset& d) {
+        return run(1, [&] { return gather(*d.data.x, d.data.rows, d.data.all_columns()); });
+      })
       .def("statistics", [](const HeldDataset& d, int threads) {
-        ColumnStatistics s = run(threads, [&] { return column_statistics(d.data); });
-        return std::tuple(s.weight, std::move(s.mean), std::move(s.variance));
+        return run(threads, [&] { return column_statistics(d.data); });
       })
       .def("moments", [](const HeldDataset& d, bool with_root, int threads) {
         return run(threads, [&] {

@@ -44,7 +44,7 @@ py::array predict_rows(py::handle x, py::array coef, const Contiguous<double>& i
 }  // namespace
 
 void bind_models(py::module_& m) {
-  py::class_<Loss, std::shared_ptr<Loss>>(m, "Loss", py::module_local()).def_readonly("outputs", &Loss::outputs);
+  py::class_<Loss, std::shared_ptr<Loss>>(m, "Loss", py::module_local()).def_readonly("outputs", &Loss::outputs).def_readonly("first_class", &Loss::first_class);
   m.def("squared_loss", &squared_loss);
   m.def("sigmoid_loss", &sigmoid_loss);
   m.def("hinge_loss", &hinge_loss);

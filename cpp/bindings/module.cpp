@@ -36,6 +36,9 @@ void bind_all(py::module_& m) {
   bind_data(m);
   bind_models(m);
   bind_solvers(m);
+  bind_descent(m);
+  bind_selection(m);
+  bind_remote(m);
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ void bind_solvers(py::module_& m) {
       .def(py::init([](bool intercept, double tol, Index max_iter, const std::string& method, bool refine) {
         return Options{intercept, tol, max_iter,
                        method == "svd" ? Method::kSvd : method == "proximal" ? Method::kProximal : Method::kAuto, refine};
-      }));
+      }))
+      .def_readonly("intercept", &Options::intercept);
 
   py::class_<PenaltySpec>(m, "Penalty", py::module_local())
       .def(py::init([](double l1, double l2, std::optional<Vector> factors, bool standardize, bool positive) {

@@ -181,7 +181,7 @@ void Columns::correlate(const Matrix& r, Selection columns, Matrix& gradient) {
     PassSums sums;
     sums.gradient = std::move(gradient);
     pass_->run(nullptr, nullptr, Pass::kGradient, [&](const Tile& tile) {
-      for (Index k = 0; k < outputs; ++k) std::copy_n(&r(tile.position, k), tile.rows.count, tile.scores[k]);
+      tile.add_scores(r);
     }, sums);
     gradient = std::move(sums.gradient);
     if (pass_->shift().size() == 0) gradient.leftCols(cols) -= total.lazyProduct(shift_.transpose());

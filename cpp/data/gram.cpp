@@ -11,10 +11,6 @@ namespace {
 
 constexpr double kPrivateBytes = 3e6;  // beyond this, threads share one accumulator
 
-double dense_cycles(double width, Index sets) {
-  return sets * (width * (width + 2 * kLanes) / (3.6 * kLanes) + width / 2) + width;
-}
-
 double pair_cycles(const Source& source, double width, double nonzeros, Index sets) {
   nonzeros = std::min(nonzeros, double(source.cols)) * width / double(source.cols) + 2;
   const double per_pair = (sets == 1 ? 1.6 : 5 + sets / 3.0) * (width * width * sets > 1e6 ? 3 : 1);
@@ -66,7 +62,7 @@ void add_dense_rows(const Layout& layout, Index begin, Index end, std::vector<Ma
   const Index padded = round_up(width, L);
   const Index capacity =
       std::min(round_up(end - begin, L),
-               by_rows ? std::clamp<Index>(24576 / (padded * sizeof(T)) / 8 * 8, 96, 256)
+               by_rows ? std::clamp<Index>(24576 / (padded * sizeof(T)) / 8 * 8, 144, 256)
                        : Index((cached ? 2048 : 4096) / sizeof(T)));
   // An odd number of cache lines between columns spreads them over the cache's sets.
   const Index stride = by_rows ? padded : (round_up(capacity * sizeof(T), 128) + 64) / sizeof(T);
@@ -195,8 +191,12 @@ void add_sparse_rows(const Layout& layout, Index begin, Index end, std::vector<M
 
 }  // namespace
 
+double dense_gram_cycles(double width, Index sets) {
+  return sets * (width * (width + 2 * kLanes) / (3.6 * kLanes) + width / 2) + width;
+}
+
 double gram_cycles(const Source& source, Index columns, double nonzeros, Index sets) {
-  return std::min(dense_cycles(columns + 2.0, sets), pair_cycles(source, columns, nonzeros, sets));
+  return std::min(dense_gram_cycles(columns + 2.0, sets), pair_cycles(source, columns, nonzeros, sets));
 }
 
 std::vector<Matrix> gram(const Dataset& data, const GramRequest& request) {
@@ -207,7 +207,7 @@ std::vector<Matrix> gram(const Dataset& data, const GramRequest& request) {
   if (data.x->sparse()) data.x->sparse()->by_row();  // transposes with every thread
 
   const double per_row = gram_cycles(*data.x, columns, request.nonzeros, request.sets);
-  const bool pairs = per_row < dense_cycles(columns + 2.0, request.sets) / (request.single ? 2 : 1);
+  const bool pairs = per_row < dense_gram_cycles(columns + 2.0, request.sets) / (request.single ? 2 : 1);
   const double cycles = per_row * double(data.rows.count);
   Index tasks = std::min(task_count(cycles), 1 + Index(cycles / bytes));
   if (pairs || width <= 192) {

@@ -26,5 +26,6 @@ std::vector<Matrix> gram(const Dataset& data, const GramRequest& request);
 
 // A rough count of the CPU cycles that gram() spends on a row.
 double gram_cycles(const Source& source, Index columns, double nonzeros, Index sets);
+double dense_gram_cycles(double width, Index sets);
 
 }  // namespace lineal

@@ -4,6 +4,7 @@
 #include "core/parallel.hpp"
 #include "core/random.hpp"
 #include "data/gram.hpp"
+#include "data/monomial_gram.hpp"
 #include "data/pass.hpp"
 #include "linalg/multiply.hpp"
 #include "linalg/triangular.hpp"
@@ -18,13 +19,9 @@ double smallest_eigenvalue(const Cholesky& factor) {
   return factor.dependent().empty() ? factor.smallest_eigenvalue() : 0;
 }
 
-Moments moments_about(const Dataset& data, Vector origin, double nonzeros, bool single) {
+// `sums` are the cross-products of [x y 1] less `origin`.
+Moments from_sums(const Dataset& data, Vector origin, const Matrix& sums, bool single) {
   const Index n = origin.size();
-  const Matrix sums = std::move(gram(data, {.columns = data.all_columns(),
-                                            .x_shift = origin.data(),
-                                            .y_shift = origin.data() + data.cols(),
-                                            .nonzeros = nonzeros,
-                                            .single = single})[0]);
   Moments m;
   m.cols = data.cols();
   m.rows = data.rows.count;
@@ -35,6 +32,15 @@ Moments moments_about(const Dataset& data, Vector origin, double nonzeros, bool 
   m.single_data = data.x->single;
   m.single_products = single;
   return m;
+}
+
+Moments moments_about(const Dataset& data, const Vector& origin, double nonzeros, bool single) {
+  const GramRequest request{.columns = data.all_columns(),
+                            .x_shift = origin.data(),
+                            .y_shift = origin.data() + data.cols(),
+                            .nonzeros = nonzeros,
+                            .single = single};
+  return from_sums(data, origin, gram(data, request)[0], single);
 }
 
 bool is_finite(const Moments& m) { return (m.scatter.diagonal().array() < 1e300).all(); }
@@ -94,7 +100,7 @@ void Moments::root_from_scatter() {
 }
 
 void Moments::merge(const Moments& other) {
-  if (other.weight == 0) return;
+  if (other.weight == 0 && origin.size()) return;
   if (weight == 0) {
     *this = other;
     return;
@@ -141,7 +147,10 @@ Moments compute_moments(const Dataset& data, bool allow_single) {
       if (Moments m = attempt(data); fit_for_single(m)) return m;
     }
   }
-  Moments m = moments_about(data, origin, profile.nonzeros, false);
+  const bool monomials = has_repeated_products(data) && profile.shift.size() == 0;
+  if (monomials) origin.head(data.cols()).setZero();
+  Moments m = monomials ? from_sums(data, origin, monomial_gram(data, origin.data() + data.cols()), false)
+                        : moments_about(data, origin, profile.nonzeros, false);
   if (!is_finite(m)) throw NonFinite();
   if (cancels(m, 1e3)) m = moments_about(data, m.mean(), kInfinity, false);
   return m;
@@ -181,8 +190,21 @@ void add_root(Moments& moments, const Dataset& data) {
   moments.resolution = 0;
 }
 
+void ColumnStatistics::merge(const ColumnStatistics& other) {
+  if (other.weight == 0) return;
+  const double share = other.weight / (weight + other.weight);
+  variance = (1 - share) * (variance + share * (other.mean - mean).cwiseAbs2()) + share * other.variance;
+  mean += share * (other.mean - mean);
+  weight += other.weight;
+}
+
 ColumnStatistics column_statistics(const Dataset& data) {
   const Index p = data.cols();
+  if (data.rows.count == 1) {
+    const Vector row = gather(*data.x, data.rows, data.all_columns()).transpose();
+    if (!(row.array().abs() < 1e150).all()) throw NonFinite();
+    return {data.total_weight(), row, Vector::Zero(p)};
+  }
   Dataset features = data;
   features.y = nullptr;
   Vector shift = Profile(*data.x, data).shift;

@@ -57,6 +57,8 @@ void add_root(Moments& moments, const Dataset& data);
 struct ColumnStatistics {
   double weight = 0;
   Vector mean, variance;  // a constant column's variance is exactly 0
+
+  void merge(const ColumnStatistics& other);
 };
 ColumnStatistics column_statistics(const Dataset& data);
 ColumnStatistics column_statistics(const Moments& moments);

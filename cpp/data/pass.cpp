@@ -8,6 +8,14 @@ namespace lineal {
 
 Index Tile::padded() const { return round_up(rows.count, kLanes); }
 
+void Tile::store_scores(Matrix& to) const {
+  for (Index k = 0; k < to.cols(); ++k) std::copy_n(scores[k], rows.count, &to(position, k));
+}
+
+void Tile::add_scores(const Matrix& from, double scale) const {
+  for (Index k = 0; k < from.cols(); ++k) add_scaled(scores[k], scale, &from(position, k), rows.count);
+}
+
 Tile TileSpace::prepare(const Dataset& data, Selection rows, Index outputs, const double* intercept,
                         bool curvature) {
   const Index n = rows.count, stride = round_up(n, kLanes), targets = data.y ? data.y->cols : 0;
@@ -48,7 +56,7 @@ Vector for_each_tile(const Dataset& data, const Matrix& scores, const double* in
       Tile tile = space.prepare(data, rows, outputs, intercept, curvature);
       tile.position = at;
       tile.totals = &totals(0, task);
-      for (Index k = 0; k < outputs; ++k) add_scaled(tile.scores[k], 1, &scores(at, k), rows.count);
+      tile.add_scores(scores);
       visit(tile);
     }
   });
@@ -100,7 +108,9 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
     if (w) me.tiles->use(*w);
     const Index capacity = me.tiles->capacity, products = (w != nullptr) + wanted[0] + 2 * wanted[1];
     const auto tile_at = [&](Index at) {
-      return data_.rows.slice(std::min(at, end), std::clamp<Index>(end - at, 0, capacity));
+      if (at < end) return data_.rows.slice(at, std::min(end - at, capacity));
+      const Index first = next_.count * task / tasks;
+      return next_.slice(first, std::min(next_.count * (task + 1) / tasks - first, capacity));
     };
     Selection next = tile_at(begin);
     for (Index at = begin, count = 0; at < end; at += capacity) {
@@ -109,6 +119,7 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
       Tile tile = me.space.prepare(data_, rows, outputs_, intercept, wanted[1]);
       tile.position = at;
       tile.totals = me.totals.data();
+      tile.x = me.tiles.get();
       me.tiles->load(rows, next, products);
       if (w) me.tiles->add_scores(tile.scores);
       visit(tile);

@@ -25,8 +25,13 @@ struct Tile {
   const double* weights;
   bool weighted;   // false if every weight is 1, or 0 in the padding
   double* totals;  // one for each output, summed over the pass
+  Tiles* x = nullptr;
 
   Index padded() const;
+
+  // Between the scores and the tile's rows of a matrix that is dataset rows x outputs.
+  void store_scores(Matrix& to) const;
+  void add_scores(const Matrix& from, double scale = 1) const;
 };
 
 // The scratch space of a Tile.
@@ -66,6 +71,12 @@ class Pass {
     run(&w, &theta(0, theta.cols() - 1), want, visit, sums);
   }
 
+  // From now on reads only `rows`, and meanwhile fetches the start of `next`.
+  void select(Selection rows, Selection next) {
+    data_.rows = rows;
+    next_ = next;
+  }
+
   const Dataset& data() const { return data_; }
   const Vector& shift() const { return shift_; }
   bool single() const { return single_; }
@@ -76,6 +87,7 @@ class Pass {
   void reduce(Index tasks, Index which, Matrix& out) const;
 
   Dataset data_;
+  Selection next_;
   Vector shift_;
   Index outputs_;
   bool single_;

@@ -8,6 +8,7 @@
 
 namespace lineal {
 
+class Monomials;
 class SparseSource;
 
 // Element (i, j) is data[i * row_stride + j * col_stride]; one of the strides is 1.
@@ -40,6 +41,7 @@ class Source {
   virtual void locate(Selection /*rows*/, Prefetcher&) const {}
 
   virtual const SparseSource* sparse() const { return nullptr; }
+  virtual const Monomials* monomials() const { return nullptr; }
 
   // How many numbers a pass reads.
   virtual double entries() const { return double(rows) * double(cols); }

@@ -52,27 +52,32 @@ class DenseTiles final : public Tiles {
     ahead_.pace(double(products * outputs_ * rows_ * cols_));
   }
 
-  void add_scores(Lines<double> scores) override {
-    if (!by_columns_) return add_dots<T>(scores, w_, x_, cols_, {.ahead = &ahead_});
-    for (Index j = 0; j < cols_; j += kColumnsAtOnce) {
-      add_combinations<T>(scores, {w_.data + j, outputs_, w_.stride}, 1,
-                          x_.slice(j, std::min(kColumnsAtOnce, cols_ - j)), rows_,
-                          {.ahead = &ahead_});
-    }
+  void add_scores(Lines<double> scores) override { add_products(scores, w_, x_); }
+
+  void add_square_norms(const double* factors, double* norms) override {
+    add_products({norms, 1, 0}, narrowed({factors, 1, 0}, cols_), squares());
   }
 
   void add_gradient(Lines<const double> r, double* gradient, bool squared) override {
     const Lines<const T> x = squared ? squares() : x_;
     const Lines<double> g{gradient, r.count, cols_};
     if (by_columns_) {
-      add_dots<T>(g, narrowed(r), x, rows_, {.ahead = &ahead_});
+      add_dots<T>(g, narrowed(r, rows_), x, rows_, {.ahead = &ahead_});
     } else {
-      add_combinations<T>(g, narrowed(r), 1, x, cols_, {.ahead = &ahead_});
+      add_combinations<T>(g, narrowed(r, rows_), 1, x, cols_, {.ahead = &ahead_});
     }
   }
 
  private:
   static constexpr Index kColumnsAtOnce = 32;
+
+  void add_products(Lines<double> out, Lines<const T> w, Lines<const T> x) {
+    if (!by_columns_) return add_dots<T>(out, w, x, cols_, {.ahead = &ahead_});
+    for (Index j = 0; j < cols_; j += kColumnsAtOnce) {
+      add_combinations<T>(out, {w.data + j, w.count, w.stride}, 1,
+                          x.slice(j, std::min(kColumnsAtOnce, cols_ - j)), rows_, {.ahead = &ahead_});
+    }
+  }
 
   Block<T> layout(Buffer<T>& space) const {
     const Index stride = round_up(by_columns_ ? rows_ : cols_, kLanesOf<T>);
@@ -97,17 +102,17 @@ class DenseTiles final : public Tiles {
     return result;
   }
 
-  Lines<const T> narrowed(Lines<const double> r) {
+  Lines<const T> narrowed(Lines<const double> r, [[maybe_unused]] Index length) {
     if constexpr (std::is_same_v<T, double>) {
       return r;
     } else {
-      T* copy = r_space_.reserve(r.count * rows_);
+      T* copy = r_space_.reserve(r.count * length);
       for (Index k = 0; k < r.count; ++k) {
-        for (Index i = 0; i < rows_; ++i) {  // subnormal floats are slow
-          copy[k * rows_ + i] = T(std::abs(r[k][i]) < 1e-30 ? 0.0 : r[k][i]);
+        for (Index i = 0; i < length; ++i) {  // subnormal floats are slow
+          copy[k * length + i] = T(std::abs(r[k][i]) < 1e-30 ? 0.0 : r[k][i]);
         }
       }
-      return {copy, r.count, rows_};
+      return {copy, r.count, length};
     }
   }
 
@@ -143,7 +148,7 @@ class SparseTiles final : public Tiles {
     const bool packed = !w_.single && w_.column_stride == outputs_ &&
                         (outputs_ == 1 || w_.output_stride == 1);
     for (Index i = 0; const Line& x : *x_) {
-      if (i < next_.count) reader_.expect(next_[i]);
+      if (next_.list && i < next_.count) reader_.expect(next_[i]);
       if (!packed) {
         for (Index k = 0; k < outputs_; ++k) {
           scores[k][i] += sparse_sum(x, [&](Index j) { return w_(k, j); });
@@ -155,6 +160,13 @@ class SparseTiles final : public Tiles {
         for (Index k = 0; k < outputs_; ++k) scores[k][i] += row_[k];
       }
       ++i;
+    }
+  }
+
+  void add_square_norms(const double* factors, double* norms) override {
+    for (const Line& x : *x_) {
+      x.for_each([&](Index j, double value) { *norms += factors[j] * value * value; });
+      ++norms;
     }
   }
 

@@ -39,6 +39,9 @@ class Tiles {
 
   virtual void add_scores(Lines<double> scores) = 0;
 
+  // norms[i] += the sum of factors[j] x(i, j)^2.
+  virtual void add_square_norms(const double* factors, double* norms) = 0;
+
   // gradient += r X, or r (X * X) if `squared`. `r` has one line, or one for each output.
   virtual void add_gradient(Lines<const double> r, double* gradient, bool squared) = 0;
 };

@@ -48,10 +48,37 @@ class Prefetcher {
   // Spreads the spans evenly over `work` multiply-adds.
   void pace(double work) { rate_ = Index(double(lines_) * kOne / std::max(work, 1.0)) + 1; }
 
-  void advance(Index work) {
+  // What a kernel fetches itself, one step in each iteration of its inner loop.
+  struct Stream {
+    const char* next;
+    Index step;
+  };
+
+  void advance(Index work) { fetch(due(work)); }
+
+  // A burst of requests overflows the CPU's queue, so a long span is left to the kernel.
+  Stream advance(Index work, Index iterations, const void* otherwise) {
+    const Index lines = due(work);
+    if (at_ >= end_ && lines > 0) fetch(1);
+    if (at_ + lines * kCacheLine > end_ || lines > iterations) {
+      fetch(lines);
+      return {static_cast<const char*>(otherwise), 0};
+    }
+    const Stream stream{reinterpret_cast<const char*>(at_), Index(unsigned(lines * kCacheLine) / unsigned(iterations))};
+    at_ += stream.step * iterations / kCacheLine * kCacheLine;
+    credit_ += (lines - stream.step * iterations / kCacheLine) * kOne;
+    return stream;
+  }
+
+ private:
+  Index due(Index work) {
     credit_ += work * rate_;
-    Index lines = credit_ / kOne;
+    const Index lines = credit_ / kOne;
     credit_ %= kOne;
+    return lines;
+  }
+
+  void fetch(Index lines) {
     std::uintptr_t at = at_;
     for (; lines > 0; --lines, at += kCacheLine) {
       if (at >= end_) {
@@ -64,7 +91,6 @@ class Prefetcher {
     at_ = at;
   }
 
- private:
   static constexpr Index kOne = 1 << 20;  // fixed point
   struct Span {
     std::uintptr_t begin, end;

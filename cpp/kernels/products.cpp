@@ -73,12 +73,14 @@ LINEAL_INLINE void add_vector(double* c, Batch<T> v) {
 // M lines by V vectors, of which the last starts `overlap` lanes early.
 template <class T, int M, int V>
 void combination_block(double* c, Index c_stride, const T* a, Index a_stride, Index a_step,
-                       const T* b, Index b_stride, Index depth, Index overlap) {
+                       const T* b, Index b_stride, Index depth, Index overlap,
+ Prefetcher::Stream ahead) {
   constexpr Index L = kLanesOf<T>;
   Batch<T> sum[M * V];
   unroll<M * V>([&](int i) LINEAL_INLINE_LAMBDA { sum[i] = T(0); });
   const auto at = [&](int v) LINEAL_INLINE_LAMBDA { return v * L - (v == V - 1 ? overlap : 0); };
-  for (Index k = 0; k < depth; ++k, a += a_step, b += b_stride) {
+  for (Index k = 0; k < depth; ++k, a += a_step, b += b_stride, ahead.next += ahead.step) {
+    prefetch(ahead.next);
     Batch<T> right[V];
     unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { right[v] = load(b + at(v)); });
     unroll<M>([&](int i) LINEAL_INLINE_LAMBDA {
@@ -147,18 +149,22 @@ void add_combinations(Lines<double> c, Lines<const T> a, Index a_step, Lines<con
     }
     return;
   }
-  for (Index i = 0, m; i < a.count; i += m) {
-    Index j = options.upper ? i / L * L : 0;
-    const Index left = a.count - i;
-    m = width - j <= L ? std::min<Index>(8, left)
-        : options.upper ? std::min<Index>(4, left)
-                        : even_block(left, 4);
-    for (Index v; j < width; j += v * L) {
-      v = even_block(ceil_div(width - j, L), most_vectors(int(m)));
-      if (options.ahead) options.ahead->advance(m * v * L * b.count);
-      kCombinationBlocks<T>[(m - 1) * 8 + v - 1](c[i] + j, c.stride, a[i], a.stride, a_step,
-                                                 b.data + j, b.stride, b.count,
-                                                 std::max<Index>(0, j + v * L - width));
+  if (b.count == 0) return;
+  // A panel of b stays in the first-level cache while every block of a passes it.
+  const int most = most_vectors(int(std::min<Index>(a.count, 4)));
+  for (Index j = 0, vectors; j < width; j += vectors * L) {
+    vectors = even_block(ceil_div(width - j, L), most);
+    const Index end = j + vectors * L, lines = options.upper ? std::min(a.count, end) : a.count;
+    for (Index i = 0, m; i < lines; i += m) {
+      const Index start = options.upper ? std::max(j, i / L * L) : j, v = (end - start) / L;
+      m = v == 1          ? std::min<Index>(8, lines - i)
+          : options.upper ? std::min<Index>(4, lines - i)
+                          : even_block(lines - i, 4);
+      const auto ahead = options.ahead ? options.ahead->advance(m * v * L * b.count, b.count, c.data)
+                                       : Prefetcher::Stream{reinterpret_cast<char*>(c.data), 0};
+      kCombinationBlocks<T>[(m - 1) * 8 + v - 1](c[i] + start, c.stride, a[i], a.stride, a_step,
+                                                 b.data + start, b.stride, b.count,
+                                                 std::max<Index>(0, end - width), ahead);
     }
   }
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/prefetch.hpp"
 #include "kernels/simd.hpp"
 
 namespace lineal {
@@ -49,9 +50,12 @@ inline void add_scaled(double* y, double scale, const double* x, Index count) {
 // The sum of value * term(index) over a sparse line.
 template <class Term>
 LINEAL_INLINE double sparse_sum(Line x, Term&& term) {
+  constexpr Index kEntriesAhead = 256;
   double sum[4] = {};
   Index e = 0;
   for (; e + 4 <= x.count; e += 4) {
+    prefetch(x.value + e + kEntriesAhead);
+    prefetch(x.index + e + kEntriesAhead);
     unroll<4>([&](int u) LINEAL_INLINE_LAMBDA { sum[u] += x.value[e + u] * term(x.index[e + u]); });
   }
   for (; e < x.count; ++e) sum[0] += x.value[e] * term(x.index[e]);

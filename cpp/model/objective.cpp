@@ -1,27 +1,35 @@
 #include "model/objective.hpp"
 
+#include "core/parallel.hpp"
 #include "core/random.hpp"
 #include "data/gram.hpp"
 #include "kernels/softmax.hpp"
+#include "kernels/vectors.hpp"
 
 namespace lineal {
 namespace {
 
-// Systematic sampling with probabilities proportional to `importance`, capped at 1. Returns the
-// positions drawn, and the inverse of each one's probability.
-std::pair<Indices, std::vector<double>> draw(const Vector& importance, Index budget) {
+struct Sample {
+  Indices positions;
+  std::vector<double> factors;  // the inverse of each one's chance
+};
+
+// Systematic sampling with chances proportional to `importance`, capped at 1.
+Sample draw(const Vector& importance, Index budget) {
   double rate = budget / importance.sum();
-  for (int round = 0; round < 3; ++round) {  // spends what the cap left over
-    rate *= budget / (rate * importance).cwiseMin(1).sum();
+  for (int round = 0; round < 8; ++round) {  // spends what the cap left over
+    const double shortfall = budget / (rate * importance).cwiseMin(1).sum();
+    if (!(shortfall > 1.1)) break;
+    rate *= shortfall * shortfall;
   }
-  std::pair<Indices, std::vector<double>> drawn;
+  Sample drawn;
   double owed = 0.5;
   for (Index i = 0; i < importance.size() && std::isfinite(rate); ++i) {
     const double chance = std::min(1.0, rate * importance[i]);
     if (chance > 0 && ((owed += chance) >= 1 || chance == 1)) {
       owed -= 1;
-      drawn.first.push_back(i);
-      drawn.second.push_back(1 / chance);
+      drawn.positions.push_back(i);
+      drawn.factors.push_back(1 / chance);
     }
   }
   return drawn;
@@ -60,7 +68,8 @@ Matrix null_classifier(const Vector& class_weight, Index outputs, Index cols, bo
 double null_cross_entropy(const Vector& class_weight, bool intercept) {
   const double total = class_weight.sum();
   if (!intercept) return total * std::log(double(class_weight.size()));
-  return class_weight.unaryExpr([&](double w) { return w > 0 ? w * std::log(total / w) : 0.0; }).sum();
+  // The floor is the rounding error of data that has one class only.
+  return 1e-12 * total + class_weight.unaryExpr([&](double w) { return w > 0 ? w * std::log(total / w) : 0.0; }).sum();
 }
 
 Vector class_totals(const Dataset& data, const Loss& loss) {
@@ -107,8 +116,62 @@ bool LocalObjective::use_single(bool wanted) {
 }
 
 void LocalObjective::evaluate(const Matrix& theta, int want, PassSums& sums) {
-  pass_->run(theta, want, [&](const Tile& tile) { loss->derive(tile); }, sums);
+  const bool keep = keeps_scores();
+  if (keep) scores_.resize(rows, outputs());
+  pass_->run(theta, want, [&](const Tile& tile) {
+    if (keep) tile.store_scores(scores_);
+    loss->derive(tile);
+  }, sums);
   ++passes;
+}
+
+bool LocalObjective::keeps_scores() const {
+  return !loss->is_quadratic() && (data_.x->sparse() ? data_.entries_per_row() > 30 : outputs() > 5 && cols > 200);
+}
+
+double LocalObjective::advance(const Matrix& direction, const Slopes& slopes, int want, PassSums& sums) {
+  change_.resize(rows, outputs());
+  pass_->run(direction, Pass::kScores, [&](const Tile& tile) { tile.store_scores(change_); }, sums);
+  const auto slope_at = [&](double length) {
+    const Vector loss_slope = for_each_tile(data_, scores_, nullptr, false, [&](const Tile& tile) {
+      tile.add_scores(change_, -length);
+      const double before = tile.totals[0];
+      loss->derive(tile);
+      tile.totals[0] = before;
+      for (Index k = 0; k < outputs(); ++k) {
+        tile.totals[0] -= dot(tile.scores[k], &change_(tile.position, k), tile.rows.count);
+      }
+    });
+    return loss_slope[0] + slopes.penalty + length * slopes.penalty_curvature;
+  };
+  // Secant steps on the slope, kept well inside a bracket.
+  double low = 0, low_slope = slopes.total, high = kInfinity, high_slope = 0, length = 1;
+  for (int attempt = 0; attempt < 40; ++attempt) {
+    const double slope = slope_at(length);
+    if (std::abs(slope) <= -0.03 * slopes.total) break;
+    if (slope < 0) {
+      low = length;
+      low_slope = slope;
+    } else {
+      high = length;
+      high_slope = std::isnan(slope) ? kInfinity : slope;
+    }
+    if (std::isinf(high)) {
+      if (length > 16) break;
+      length *= std::clamp(slopes.total / (slopes.total - slope), 1.1, 4.0);
+    } else {
+      const double margin = attempt < 2 ? 0.05 : 0.3;
+      length = low + (high - low) * std::clamp(low_slope / (low_slope - high_slope), margin, 1 - margin);
+    }
+  }
+  pass_->run(nullptr, nullptr, want, [&](const Tile& tile) {
+    tile.add_scores(scores_);
+    tile.add_scores(change_, -length);
+    tile.store_scores(scores_);
+    loss->derive(tile);
+  }, sums);
+  ++passes;
+  return length;
 }
 
 const ColumnStatistics& LocalObjective::statistics() {
@@ -128,7 +191,7 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
   const Index classes = outputs();
   const bool pairs = coupling == Coupling::kEachPair, quadratic = loss->is_quadratic();
   // Candidates are worth scoring while that costs less than their cross-products.
-  const double choice = quadratic ? 1 : std::clamp(curvature_cost(columns.count, coupling) * rows / 3, 1.0, 16.0);
+  const double choice = quadratic ? 1 : std::clamp(curvature_cost(columns.count, coupling) * rows / 3, 1.0, 64.0);
   const Dataset pool =
       choice * budget < 0.7 * rows ? data_.with_rows(spread_sample(data_.rows, Index(choice * budget))) : data_;
   const double stands_for = double(rows) / double(pool.rows.count);
@@ -141,26 +204,27 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
     PassSums unused;
     Pass(pool, shift, classes, pass_->single()).run(theta, Pass::kScores, [&](const Tile& tile) {
       curvature_factors(*loss, tile, coupling);
-      for (Index k = 0; k < classes; ++k) {
-        std::copy_n(tile.scores[k], tile.rows.count, &c(tile.position, k));
-      }
+      tile.store_scores(c);
     }, unused);
   }
 
-  // Outputs [first, first + count) of c, over the rows drawn for them.
+  // Set s weighs a row by c(row, a), or for pairs by c(row, a) c(row, b).
+  std::vector<std::pair<Index, Index>> terms;
+  for (Index a = 0; a < classes; ++a) {
+    if (!pairs) terms.emplace_back(a, -1);
+    for (Index b = a + 1; pairs && b < classes; ++b) terms.emplace_back(a, b);
+  }
+  const bool all = budget >= pool.rows.count;
   const auto products = [&](Index first, Index count, const Vector& importance) {
-    const bool all = budget >= pool.rows.count;
-    const auto [positions, factors] = all ? decltype(draw(importance, 0)){} : draw(importance, budget);
-    Indices drawn_rows = positions;
+    const Sample sample = all ? Sample{} : draw(importance, budget);
+    Indices drawn_rows = sample.positions;
     for (Index& row : drawn_rows) row = pool.rows[row];
-    const auto weigh = [&, &positions = positions, &factors = factors](Index at, Index n, Lines<double> out) {
-      for (Index i = 0; i < n; ++i) {
-        const Index row = all ? at + i : positions[at + i];
-        const double factor = all ? stands_for : stands_for * factors[at + i];
-        for (Index a = 0, set = 0; a < count; ++a) {
-          const double own = factor * c(row, first + a);
-          if (!pairs) out[set++][i] = own;
-          for (Index b = a + 1; pairs && b < count; ++b) out[set++][i] = own * c(row, b);
+    const auto weigh = [&](Index at, Index n, Lines<double> out) {
+      for (Index s = 0; s < count; ++s) {
+        const auto [a, b] = terms[first + s];
+        for (Index i = 0; i < n; ++i) {
+          const Index row = all ? at + i : sample.positions[at + i];
+          out[s][i] = stands_for * (all ? 1 : sample.factors[at + i]) * c(row, a) * (pairs ? c(row, b) : 1);
         }
       }
     };
@@ -169,15 +233,18 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
                  .x_shift = data_or_null(shift),
                  .nonzeros = nonzeros_,
                  .single = pass_->single() && classes > 1 && !pairs,
-                 .sets = pairs ? sets(coupling) : count,
+                 .sets = count,
                  .weigh = weigh});
   };
-  if (budget >= pool.rows.count) return products(0, classes, {});
-  if (pairs) {
-    return products(0, classes, (c.rowwise().sum().cwiseAbs2() - c.rowwise().squaredNorm()).cwiseMax(0));
+  if (all) return products(0, sets(coupling), {});
+  if (pairs && !draws_each_set(columns.count, coupling)) {
+    return products(0, sets(coupling), (c.rowwise().sum().cwiseAbs2() - c.rowwise().squaredNorm()).cwiseMax(0));
   }
-  std::vector<Matrix> result;
-  for (Index k = 0; k < classes; ++k) result.push_back(std::move(products(k, 1, c.col(k))[0]));
+  std::vector<Matrix> result(terms.size());
+  parallel_for(Index(terms.size()), [&](Index s) {
+    const auto [a, b] = terms[s];
+    result[s] = std::move(products(s, 1, pairs ? Vector(c.col(a).cwiseProduct(c.col(b))) : Vector(c.col(a)))[0]);
+  });
   return result;
 }
 

@@ -19,6 +19,10 @@ double null_cross_entropy(const Vector& class_weight, bool intercept);
 // Scores are theta (x - shift, 1).
 class Objective {
  public:
+  struct Slopes {
+    double total, penalty, penalty_curvature;
+  };
+
   virtual ~Objective() = default;
 
   std::shared_ptr<const Loss> loss;
@@ -28,6 +32,13 @@ class Objective {
   double passes = 0;    // so far
 
   virtual void evaluate(const Matrix& theta, int want, PassSums& sums) = 0;
+
+  // Where reading the data twice costs no more than once, the rows' scores are kept, and a line
+  // search needs no pass. Then this moves from the point last evaluated to the minimum along
+  // -direction, of the loss plus a quadratic penalty, given their slopes at the start; evaluates
+  // there; and returns the step's length.
+  virtual bool keeps_scores() const { return false; }
+  virtual double advance(const Matrix& /*direction*/, const Slopes&, int /*want*/, PassSums&) { return 0; }
 
   // Cross-products of [x(columns) 1], estimated from about `budget` rows each, drawn in proportion
   // to their curvature; exact if that is all of them.
@@ -50,6 +61,10 @@ class Objective {
   Index sets(Coupling coupling) const {
     return coupling == Coupling::kEachPair ? outputs() * (outputs() - 1) / 2 : outputs();
   }
+  // Whether each matrix gets a sample of its own, rather than all sharing one read of the rows.
+  bool draws_each_set(Index columns, Coupling coupling) const {
+    return sets(coupling) > 1 && (coupling == Coupling::kEachOutput || columns > 128);
+  }
   Coupling exact_coupling() const {
     return loss->is_softmax() ? Coupling::kEachPair : Coupling::kEachOutput;
   }
@@ -68,6 +83,8 @@ class LocalObjective final : public Objective {
   void evaluate(const Matrix& theta, int want, PassSums& sums) override;
   std::vector<Matrix> curvature(const Matrix& theta, Selection columns, Coupling coupling,
                                 Index budget) override;
+  bool keeps_scores() const override;
+  double advance(const Matrix& direction, const Slopes& slopes, int want, PassSums& sums) override;
   const ColumnStatistics& statistics() override;
   double cycle_cost() const override { return 1 / (pass_cycles(data_, outputs()) + 2000); }
   double curvature_cost(Index columns, Coupling coupling) const override;
@@ -79,6 +96,7 @@ class LocalObjective final : public Objective {
   double nonzeros_;
   bool near_origin_;
   std::unique_ptr<Pass> pass_;
+  Matrix scores_, change_;  // rows x outputs
   std::optional<ColumnStatistics> statistics_;
 };
 

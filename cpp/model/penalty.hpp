@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/types.hpp"
+#include "kernels/sparse.hpp"
 
 namespace lineal {
 
@@ -49,9 +50,9 @@ struct Penalty {
   // For parameters with one column for each column of the data; any beyond those are ignored.
   double value(const Matrix& theta) const {
     double total = 0;
-    for (Index j = 0; j < l1.size(); ++j) {
-      for (Index k = 0; k < theta.rows(); ++k) total += Shrinkage{l1[j], l2[j]}.value(theta(k, j));
-    }
+    for_each_nonzero(theta.data(), theta.rows() * l1.size(), [&](Index at) {
+      total += (*this)[at / theta.rows()].value(theta.data()[at]);
+    });
     return total;
   }
 };

@@ -1,5 +1,6 @@
 #include "solver/column_problem.hpp"
 
+#include "kernels/sparse.hpp"
 #include "linalg/multiply.hpp"
 #include "solver/residual_model.hpp"
 #include "solver/tall_problems.hpp"
@@ -21,6 +22,7 @@ class ColumnProblem final : public CompositeProblem {
     intercept = has_intercept;
     may_screen = x_->skips_columns() && quadratic;
     shift = x_->shift();
+    first_entrants = std::clamp<Index>(data_.rows.count / 4, 64, x_->is_sparse() ? K("E1",400) : K("E0",200));
     mean = double(intercept) * (statistics.mean - shift);
     curvature.resize(cols + 1);
     curvature << statistics.variance + double(!intercept) * statistics.mean.cwiseAbs2(), 1;
@@ -43,7 +45,7 @@ class ColumnProblem final : public CompositeProblem {
     residuals_.resize(rows_.rows, rows_.outputs);
     const Vector totals = for_each_tile(data_, scores_, &theta(0, cols), false, [&](const Tile& tile) {
       loss_->derive(tile);
-      store(tile, residuals_);
+      tile.store_scores(residuals_);
     });
     x_->correlate(residuals_, columns, gradient);
     if (!intercept) gradient.col(cols).setZero();
@@ -66,7 +68,8 @@ class ColumnProblem final : public CompositeProblem {
                   Subproblem& subproblem, Vector& intercepts) override {
     const Index n = Index(set.size());
     const Vector start = subproblem.w;
-    if (quadratic && has_dense_gram(n)) {  // centred columns are orthogonal to the intercept
+    const bool dear_gram = subproblem.rough && n - gram_size_ > K("GD",200);
+    if (quadratic && has_dense_gram(n) && !dear_gram) {  // centred columns are orthogonal to the intercept
       extend_gram();
       GramModel model(gram_.topLeftCorner(n, n), start, pick(gradient, set));
       intercepts -= gradient.col(cols) / x_->statistics().weight;
@@ -79,9 +82,10 @@ class ColumnProblem final : public CompositeProblem {
                         intercept ? Vector(gradient.col(cols)) : Vector());
 
     // Epochs on the data until they have cost as much as the Hessian, which then finishes.
-    const Index allowed = subproblem.max_epochs;
+    const double pass = pass_cycles(data_, rows_.outputs) * K("EP",0.3);
+    const Index allowed = subproblem.rough ? std::min(subproblem.max_epochs, std::max(Index(K("EM",2)), Index(pass / model.epoch_cycles))) : subproblem.max_epochs;
     const double worth = n > kLargestGram ? kInfinity : has_dense_gram(n) ? n / 24.0 : n / 6.0 + 4;
-    subproblem.max_epochs = prefers_gram_ && n <= kLargestGram ? 0 : Index(std::min<double>(allowed, worth));
+    subproblem.max_epochs = prefers_gram_ && n <= kLargestGram && allowed > worth ? 0 : Index(std::min<double>(allowed, worth));
     Descent descent = descend(model, subproblem);
     if (!descent.reached && descent.epochs < allowed) {
       const Matrix hessian = has_dense_gram(n) ? dense_hessian(model) : model.hessian();
@@ -96,9 +100,6 @@ class ColumnProblem final : public CompositeProblem {
   }
 
  private:
-  static void store(const Tile& tile, Matrix& to) {
-    for (Index k = 0; k < to.cols(); ++k) std::copy_n(tile.scores[k], tile.rows.count, &to(tile.position, k));
-  }
 
   bool has_dense_gram(Index size) const {
     return !x_->is_sparse() && rows_.outputs == 1 && size <= std::min(kLargestGram, 3 * rows_.rows + 200);
@@ -130,9 +131,11 @@ class ColumnProblem final : public CompositeProblem {
       gram_ = std::move(larger);
     }
     const auto fresh = x.rightCols(n - old);
-    auto block = gram_.block(0, old, n, n - old);
-    block = rows_.h.size() ? inner_products(x, flat(rows_.h).asDiagonal() * fresh) : inner_products(x, fresh);
-    gram_.block(old, 0, n - old, old) = block.topRows(old).transpose();
+    const auto h = flat(rows_.h);
+    auto across = gram_.block(0, old, old, n - old);
+    across = h.size() ? inner_products(x.leftCols(old), h.asDiagonal() * fresh) : inner_products(x.leftCols(old), fresh);
+    gram_.block(old, 0, n - old, old) = across.transpose();
+    gram_.block(old, old, n - old, n - old) = h.size() ? inner_products(h.cwiseSqrt().asDiagonal() * fresh) : inner_products(fresh);
     gram_size_ = n;
   }
 
@@ -146,11 +149,11 @@ class ColumnProblem final : public CompositeProblem {
   void compute_scores(const Matrix& theta) {
     Indices support;
     bool held = true;
-    for (Index j = 0; j < cols; ++j) {
-      if (theta.col(j).isZero(0)) continue;
-      support.push_back(j);
+    for_each_nonzero(theta.data(), rows_.outputs * cols, [&](Index at) {
+      const Index j = at / rows_.outputs;
+      if (support.empty() || support.back() != j) support.push_back(j);
       held &= x_->slot(j) >= 0;
-    }
+    });
     if (!held) hold(support);
     if (!x_->is_sparse()) {
       scores_ = multiply(x_->dense(), theta(Eigen::all, x_->held()).transpose());
@@ -177,7 +180,7 @@ class ColumnProblem final : public CompositeProblem {
     rows_.h.resize(rows_.rows, rows_.outputs);
     for_each_tile(data_, scores_, &theta(0, cols), false, [&](const Tile& tile) {
       curvature_factors(*loss_, tile, softmax ? Coupling::kEachPair : Coupling::kEachOutput);
-      store(tile, rows_.h);
+      tile.store_scores(rows_.h);
     });
     if (!softmax) return;
     const Vector root_weight = rows_.h.rowwise().sum();

@@ -24,6 +24,7 @@ struct Subproblem {
   bool quadratic;
   double target;  // for the gap
   Index max_epochs;
+  bool rough;  // the working set is still changing: a few epochs are enough, where they are dear
   bool exact;  // finish with a solve on the active set, if that is cheap
 
   Index size() const { return w.size(); }

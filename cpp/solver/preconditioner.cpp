@@ -10,8 +10,12 @@ Plan plan_preconditioner(const Objective& objective, double allowance, double ef
                         double fewest_rows) {
     const double per_row = objective.curvature_cost(objective.cols, coupling);
     double rows = effort * std::max(fewest_rows, 0.3 / per_row);
+    // Few rows have much curvature for any one class or pair, and a sample takes all of those.
+    if (objective.draws_each_set(objective.cols, coupling)) {
+      rows = std::min(rows, (structure == Structure::kFull ? 5.0 : 3.0) * objective.rows / objective.sets(coupling) + 3 * width);
+    }
     if (rows > 0.6 * objective.rows || !objective.local()) rows = double(objective.rows);
-    const double factorise = copies * size * size * (size / 24 + 12) * objective.cycle_cost();
+    const double factorise = copies * size * size * (size / 36 + 12) * objective.cycle_cost();
     const bool fits = 40 * copies * size * size < memory_limit();
     return Plan{structure, Index(rows), fits ? rows * per_row + factorise + 0.5 : kInfinity};
   };

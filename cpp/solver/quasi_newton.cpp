@@ -16,12 +16,16 @@ constexpr double kSmallJob = 3e6;       // cycles below which exactness is as go
 
 void QuasiNewton::evaluate(Point& point, bool diagonal) {
   objective_.evaluate(point.theta, Pass::kGradient | (diagonal ? Pass::kDiagonal : 0), point.sums);
+  add_penalty(point, diagonal);
+}
+
+void QuasiNewton::add_penalty(Point& point, bool diagonal) const {
   point.has_diagonal = diagonal;
   if (!options_.intercept) point.sums.gradient.col(objective_.cols).setZero();
   point.value = point.sums.totals.sum() + add_ridge(l2_, point.theta, point.sums.gradient).sum();
 }
 
-Matrix QuasiNewton::solve_sample() const {
+Fit QuasiNewton::solve_sample() const {
   const Dataset* data = objective_.local();
   const Index rows = objective_.rows / 8;
   if (!data || rows < std::max<Index>(500, 8 * objective_.cols)) return {};
@@ -36,13 +40,19 @@ Matrix QuasiNewton::solve_sample() const {
   const double share = sample.class_weight.sum() / objective_.class_weight.sum();
   Fit fit = QuasiNewton(sample, loose).solve(share * l2_);
   objective_.passes += sample.passes / 8;
-  return fit.separable ? Matrix() : std::move(fit.theta);
+  fit.objective /= share;
+  return fit.separable ? Fit() : fit;
 }
 
 void QuasiNewton::begin(Matrix start) {
   single_ = objective_.use_single(true);
   const Matrix null_model = objective_.null_model(options_.intercept);
-  if (start.size() == 0) start = solve_sample();
+  double acceptable = objective_.null_loss(options_.intercept);
+  if (start.size() == 0) {
+    Fit sample = solve_sample();
+    start = std::move(sample.theta);
+    acceptable = std::min(acceptable, 3 * sample.objective);  // else it only learned the sample
+  }
   const bool from_null = start.size() == 0;
   now_.theta = from_null ? null_model : std::move(start);
   evaluate(now_, true);
@@ -51,7 +61,7 @@ void QuasiNewton::begin(Matrix start) {
     evaluate(now_, true);
   }
   if (!(now_.sums.second.array() < 1e300).all()) throw NonFinite();
-  if (!from_null && !(now_.value <= objective_.null_loss(options_.intercept))) {
+  if (!from_null && !(now_.value <= acceptable)) {
     now_.theta = null_model;
     evaluate(now_, true);
   }
@@ -70,6 +80,20 @@ void QuasiNewton::rebuild(const Plan& plan) {
 // Leaves the accepted point in trial_ and returns the step's length, or 0 if there is none.
 double QuasiNewton::search_line(const Matrix& direction, double slope, bool diagonal) {
   const double noise = (single_ ? 2e-7 : 64 * kEpsilon) * now_.value;
+  if (objective_.keeps_scores()) {
+    const Eigen::Vector2d penalty = sum_segments(l2_.size(), 2.0 * direction.rows(), Eigen::Vector2d(0, 0), [&](Index at, Index n) {
+      const auto d = direction.middleCols(at, n);
+      return Eigen::Vector2d(-d.cwiseProduct(now_.theta.middleCols(at, n)).colwise().sum().dot(l2_.segment(at, n)),
+                             d.colwise().squaredNorm().dot(l2_.segment(at, n)));
+    });
+    const double length = objective_.advance(direction, {-slope, penalty[0], penalty[1]},
+                                             Pass::kGradient | (diagonal ? Pass::kDiagonal : 0), trial_.sums);
+    combine(trial_.theta, now_.theta, -length, direction);
+    add_penalty(trial_, diagonal);
+    if (trial_.value <= now_.value + noise) return length;
+    evaluate(now_, false);
+    return 0;
+  }
   double length = 1;
   for (int attempt = 0; attempt < 60; ++attempt) {
     combine(trial_.theta, now_.theta, -length, direction);
@@ -115,23 +139,57 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
     l2_ = l2;
     begin(std::move(start));
   } else {
-    now_.value += add_ridge(l2 - l2_, now_.theta, now_.sums.gradient).sum();
-    l2_ = l2;
-    if (preconditioner_) preconditioner_->set_penalty(l2);
+    change_penalty(l2);
   }
+  spent_ = 0;
+  Fit fit = descend(options_, !l2.isZero(0));
+  if (fit.theta.size()) return fit;
+
+  now_.theta = objective_.null_model(options_.intercept);
+  evaluate(now_, true);
+  const Vector spread = flat(now_.sums.second) - flat(now_.sums.first).cwiseAbs2() / now_.sums.curvature.sum();
+  const Eigen::ArrayXd weakness = spread.head(l2.size()).cwiseProduct(inverse_or_zero(l2)) / objective_.outputs();
+  const double typical = std::exp((1 + weakness.max(0.0)).log().mean());
+  Options loose = options_;
+  loose.tol = std::max(options_.tol, 3e-3);
+  loose.refine = false;
+  for (double factor = typical / 30; factor > 2 && loose.max_iter > fit.iterations[0]; factor /= 5) {
+    change_penalty(factor * l2);
+    fit.iterations[0] += descend(loose, false).iterations[0];
+  }
+  change_penalty(l2);
+  Options rest = options_;
+  rest.max_iter -= fit.iterations[0];
+  Fit last = descend(rest, false);
+  last.iterations[0] += fit.iterations[0];
+  return last;
+}
+
+void QuasiNewton::change_penalty(const Vector& l2) {
+  now_.value += add_ridge(l2 - l2_, now_.theta, now_.sums.gradient).sum();
+  l2_ = l2;
+  if (preconditioner_) preconditioner_->set_penalty(l2);
+}
+
+// Gives up, with no parameters, if `may_give_up` and the preconditioner keeps overshooting.
+Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
   const double pass = 1 / objective_.cycle_cost(), size = double(now_.theta.size());
   const double first_allowance = std::max(kFirstAllowance, kSmallJob / pass);
-  const double null_loss = objective_.null_loss(options_.intercept), started = objective_.passes;
-  const bool unpenalised = l2.isZero(0) && l2.size() > 0;
+  const double null_loss = objective_.null_loss(options.intercept), started = objective_.passes - spent_;
+  const bool unpenalised = l2_.isZero(0);
   Lbfgs lbfgs(now_.theta.size(), Index(std::clamp(pass / (8 * size), 5.0, 30.0)));
   GapEstimate history;
   Matrix direction;
   Fit fit;
   fit.converged = false;
-  Index iteration = 0, age = preconditioner_ ? 1 : 0, failures = 0;
-  double effort = 1, gap = kInfinity, earlier_decrement = kInfinity;
+  Index iteration = 0, age = preconditioner_ ? 1 : 0, failures = 0, polished = 0, overshoots = 0;
+  double effort = spent_ > 0 ? 4 : 1, gap = kInfinity, earlier_decrement = kInfinity;
   std::optional<Plan> due;
-  if (!preconditioner_) due = plan_preconditioner(objective_, first_allowance, effort);
+  if (!preconditioner_) {
+    due = plan_preconditioner(objective_, first_allowance, effort);
+  } else if (spent_ > 0) {
+    due = preconditioner_->plan;
+  }
 
   for (;;) {
     if (due) {
@@ -151,7 +209,7 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
     const double contraction = decrement / earlier_decrement;
     const bool trusted = newton || (full && contraction < 0.03);
     gap = trusted ? (newton ? 2 : 4) * decrement : std::max(5 * decrement, history.remaining(full ? 1 : 3));
-    const double allowed = options_.allowed_gap(now_.value, null_loss);
+    const double allowed = options.allowed_gap(now_.value, null_loss);
     if (decrement <= 1e-5 * allowed) gap = std::min(gap, allowed);
     gap = std::min(gap, now_.value);
     report_progress(now_.value, gap);
@@ -161,26 +219,29 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
     }
     fit.converged = gap <= allowed;
     // Where steps are cheap, go on until the coefficients too have all their digits.
-    const bool polish = options_.refine && options_.tol <= kDefaultTol && full && contraction < 0.1 &&
-                        plan.cost * pass < kSmallJob && gap > 1e-5 * allowed;
+    const bool polish = options.refine && options.tol <= kDefaultTol && full &&
+                        plan.cost * pass < kSmallJob && gap > 1e-5 * allowed && polished < 2;
+    polished += fit.converged;
     if (fit.converged && !polish) {
-      if (unpenalised && options_.refine && options_.tol <= kDefaultTol && full) {
+      if (unpenalised && options.refine && options.tol <= kDefaultTol && full) {
         if (!newton && plan.cost * pass < 100 * kSmallJob && failures++ == 0) {
           due = plan_preconditioner(objective_, kInfinity, kInfinity);
           continue;
         }
         fit.separable = recedes(direction);
       }
-      if (trusted && slope > 0 && iteration < options_.max_iter && options_.tol <= 1e-4) {
+      if (trusted && slope > 0 && iteration < options.max_iter && options.tol <= 1e-4) {
         fit.theta = now_.theta - direction;  // this close, the model needs no pass to check it
         fit.objective = now_.value - decrement;
       }
       break;
     }
-    if (iteration >= options_.max_iter) break;
+    if (iteration >= options.max_iter) break;
 
     const double spent = objective_.passes - started;
-    const Plan next = plan_preconditioner(objective_, std::max(first_allowance, spent), effort);
+    if(K("V",0)) fprintf(stderr,"it %ld st %d rows %ld age %ld damp %g f %.10g dec %g spent %g\n",iteration,int(plan.structure),plan.rows,age,0.0,now_.value,decrement,spent); //TUNE
+    Plan next = plan_preconditioner(objective_, first_allowance + 0.5 * spent, effort);
+    if (next.structure < plan.structure) next = plan;
     const double shrink = std::max(gap / allowed, 2.0);
     const double remaining = !full ? history.iterations_to_shrink(shrink, 3)
                              : contraction < 1 && contraction > 0
@@ -188,7 +249,7 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
                                  : kInfinity;
     const bool far = decrement > 0.02 * now_.value;  // the curvature is about to change
     const double wait = next.structure == Structure::kFull ? next.cost / 3
-                                                           : std::max({2.0, next.cost / 2, 0.6 * iteration});
+                                                           : std::max({2.0, next.cost / 2, (spent_ > 0 ? 0.3 : 0.6) * iteration});
     const bool refresh = age + 1 >= wait && (far || fit.converged || (iteration > 0 && remaining > next.cost + 2));
 
     const double length = slope > 0 ? search_line(direction, slope, refresh && needs_diagonal(next)) : 0;
@@ -209,9 +270,14 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
     earlier_decrement = decrement;
     ++iteration;
     ++age;
+    overshoots += length < 0.1 && preconditioner_->plan.structure != Structure::kDiagonal;
+    if (may_give_up && overshoots == 3 && plan.cost * pass > 30 * kSmallJob && decrement > 1e-3 * now_.value) {
+      fit.iterations[0] = iteration;
+      return fit;
+    }
     if (refresh) {
       due = next;
-      if (!far) effort *= 2;
+      if (!far || length < 0.5 || iteration > 6) effort *= length < 0.2 ? 4 : 2;
     }
   }
   if (fit.theta.size() == 0) {
@@ -220,6 +286,7 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
   }
   const Plan& plan = preconditioner_->plan;
   fit.solver = plan.structure == Structure::kFull && plan.rows == objective_.rows ? "newton" : "lbfgs";
+  spent_ = objective_.passes - started;
   fit.gaps[0] = gap;
   fit.iterations[0] = iteration;
   return fit;

@@ -3,6 +3,8 @@
 // L-BFGS on top of a preconditioner that is rebuilt, larger and finer, whenever that is cheaper
 // than the passes it should save. Small problems thus get Newton's method, tall ones a Hessian
 // from a sample, and wide ones a diagonal. Tall data starts from the solution on an eighth of it.
+// Where steps keep overshooting, as on the rare columns of nearly separable data, it follows a
+// path down from a stronger penalty.
 #pragma once
 
 #include <optional>
@@ -30,8 +32,11 @@ class QuasiNewton {
   };
 
   void begin(Matrix start);
-  Matrix solve_sample() const;
+  void change_penalty(const Vector& l2);
+  Fit descend(const Options& options, bool may_give_up);
+  Fit solve_sample() const;
   void evaluate(Point& point, bool diagonal);
+  void add_penalty(Point& point, bool diagonal) const;
   void rebuild(const Plan& plan);
   bool needs_diagonal(const Plan& plan) const;
   double search_line(const Matrix& direction, double slope, bool diagonal);
@@ -43,6 +48,7 @@ class QuasiNewton {
   Point now_, trial_;
   std::optional<Preconditioner> preconditioner_;
   bool single_ = false;
+  double spent_ = 0;  // passes, on earlier stages of this solve
 };
 
 }  // namespace lineal

@@ -48,8 +48,7 @@ class Solver {
   virtual ~Solver() = default;
   virtual Fit solve(const PenaltySpec& penalty) = 0;
 
-  // The largest slope of the loss at w = 0 over each column's L1 factor: no L1 penalty above it
-  // moves a penalised coefficient, unless other columns are unpenalised.
+  // The least multiple of the L1 penalty `shape` at which every penalised coefficient is zero.
   virtual double strongest_l1(const PenaltySpec& shape) = 0;
 
   Matrix start;  // parameters to start from; empty is the null model

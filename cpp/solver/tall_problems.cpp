@@ -56,6 +56,7 @@ class PassProblem final : public CompositeProblem {
     quadratic = objective_->loss->is_quadratic();
     intercept = has_intercept;
     shift = objective_->shift;
+    first_entrants = 160;
     if (quadratic) {
       set_null_regression(*this, *objective_->local());
     } else {

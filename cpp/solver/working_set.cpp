@@ -2,10 +2,11 @@
 
 #include <numeric>
 
+#include "kernels/sparse.hpp"
+
 namespace lineal {
 namespace {
 
-constexpr Index kFewestEntrants = 64;
 
 struct Choice {
   std::vector<Coordinate> coordinates;
@@ -36,8 +37,8 @@ Choice choose(const CompositeProblem& problem, const Penalty& penalty, Selection
     }
   }
   const Index support = Index(choice.coordinates.size());
-  const Index room = std::min({Index(candidates.size()), std::max(kFewestEntrants, support),
-                               2 * choice.violators + support / 8 + 8});
+  const Index room = std::min({Index(candidates.size()), std::max(problem.first_entrants, support),
+                               Index(K("EV",1.5) * choice.violators) + support / 16 + 8});
   std::ranges::nth_element(candidates, candidates.begin() + room, std::greater{}, &Candidate::urge);
   for (Index i = 0; i < room; ++i) choice.coordinates.push_back(candidates[i].at);
   std::ranges::sort(choice.coordinates, {}, [](Coordinate c) { return std::pair(c.column, c.output); });
@@ -84,11 +85,9 @@ void CompositeProblem::resume(const Matrix& start, bool positive) {
 
 double CompositeProblem::noise(const Matrix& theta) const {
   double size = std::sqrt(2 * null_loss);
-  for (Index j = 0; j < cols + intercept; ++j) {
-    double largest = 0;
-    for (Index k = 0; k < theta.rows(); ++k) largest = std::max(largest, std::abs(theta(k, j)));
-    if (largest > 0) size += largest * std::sqrt(curvature[j]);
-  }
+  for_each_nonzero(theta.data(), theta.rows() * (cols + intercept), [&](Index at) {
+    size += std::abs(theta.data()[at]) * std::sqrt(curvature[at / theta.rows()]);
+  });
   return 8 * kEpsilon * size;
 }
 
@@ -117,6 +116,10 @@ Fit CompositeProblem::result(const Penalty& penalty) const {
 
 double CompositeProblem::strongest_l1(const Penalty& shape) {
   begin({}, false);
+  if ((shape.l1.array() == 0).any()) {  // first fit the unpenalised columns
+    solve_by_working_sets(*this, {1e200 * shape.l1, Vector::Zero(cols), shape.positive}, {.intercept = intercept, .tol = 1e-12});
+    resume({}, shape.positive);
+  }
   double strongest = 0;
   for (Index j = 0; j < cols; ++j) {
     for (Index k = 0; k < point.theta.rows() && shape.l1[j] > 0 && curvature[j] > 0; ++k) {
@@ -158,7 +161,7 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty, con
     // Precision is wasted while the set is still changing, or the model is still rough.
     const bool settled = choice.complete && (step == 0 || choice.violators <= chosen / 50);
     if (settled && step > 0 && gap > 0.2 * earlier_gap) problem.sharpen();
-    const double share = !settled ? 0.05 : problem.quadratic ? 0 : std::clamp(gap / value, 1e-3, 0.05);
+    const double share = !settled ? K("SH",0.05) : problem.quadratic ? 0 : std::clamp(gap / value, 1e-3, 0.05);
     problem.arrange(choice.coordinates);
     const std::vector<Coordinate>& set = choice.coordinates;
     const Vector before = pick(now.theta, set);
@@ -169,12 +172,14 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty, con
                           .quadratic = problem.quadratic,
                           .target = std::max(share * gap, 0.4 * allowed) * std::pow(0.1, idle),
                           .max_epochs = std::min<Index>(options.max_iter - epochs, 2000),
-                          .exact = settled && options.refine};
+                          .rough = !settled,
+.exact = settled && options.refine};
     const double rounding = problem.noise(now.theta) / 2;
     for (Index i = 0; const Coordinate& at : set) {
       subproblem.penalty.push_back(penalty[at.column]);
       subproblem.noise[i++] = rounding * std::sqrt(problem.curvature[at.column]);
     }
+    if(K("V",0)) fprintf(stderr,"support %ld set %ld viol %ld epochs %ld\n",(before.array()!=0).count(),chosen,choice.violators,epochs); //TUNE
     const Vector old_intercepts = now.theta.col(cols);
     Vector intercepts = old_intercepts;
     epochs += std::max<Index>(1, problem.improve(now.theta, now.gradient, set, subproblem, intercepts).epochs);

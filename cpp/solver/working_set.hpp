@@ -24,6 +24,7 @@ class CompositeProblem {
   Matrix null_model;
   double null_loss = 0;
   double passes = 0;
+  Index first_entrants = 64;  // the most that join an empty working set at once
   bool may_screen = false;  // leaving out columns makes evaluate() cheaper
   bool stale = false;       // the gradient at `point` lacks the screened columns
 

@@ -1,5 +1,21 @@
 """Fast, exact linear models with scikit-learn's interface."""
 
+from importlib import import_module
+from types import ModuleType
+
+from lineal import schedules
+from lineal._epochs import DivergenceError
+from lineal._gradient_descent import GDClassifier, GDRegressor
+from lineal._sgd import SGDClassifier, SGDRegressor
+from lineal._stopping import EarlyStopping
+from lineal._threshold import TunedThreshold, tune_threshold
+from lineal._curves import LearningCurve, ValidationCurve, learning_curve, validation_curve
+from lineal._elastic_net_cv import ElasticNetCV, LassoCV
+from lineal._logistic_cv import LogisticRegressionCV
+from lineal._paths import RegularizationPath, enet_path, lasso_path, regularization_path
+from lineal._polynomial import PolynomialRegression
+from lineal._ridge_cv import RidgeCV
+from lineal._summary import Summary, summary
 from lineal._elastic_net import ElasticNet, Lasso
 from lineal._least_squares import LinearRegression, Ridge
 from lineal._logistic import LogisticRegression
@@ -15,9 +31,41 @@ __all__ = [
     "LinearRegression",
     "LogisticRegression",
     "Ridge",
+    "LearningCurve",
+    "ValidationCurve",
+    "learning_curve",
+    "validation_curve",
+    "ElasticNetCV",
+    "LassoCV",
+    "LogisticRegressionCV",
+    "RegularizationPath",
+    "enet_path",
+    "lasso_path",
+    "regularization_path",
+    "PolynomialRegression",
+    "RidgeCV",
+    "Summary",
+    "summary",
+    "schedules",
+    "DivergenceError",
+    "GDClassifier",
+    "GDRegressor",
+    "SGDClassifier",
+    "SGDRegressor",
+    "EarlyStopping",
+    "TunedThreshold",
+    "tune_threshold",
+
     "show_config",
 ]
 
 # Pickles name a class by its module: the public one lets the private files change.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if callable(_public := globals()[_name]):
+        _public.__module__ = __name__
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plot":  # imported on first use, because Matplotlib is optional
+        return import_module("lineal.plot")
+    raise AttributeError(f"module 'lineal' has no attribute {name!r}")

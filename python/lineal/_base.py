@@ -2,7 +2,7 @@
 
 from math import ceil
 from time import perf_counter
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +22,12 @@ SCORES, PROBABILITIES, LOG_PROBABILITIES, CLASS = range(4)
 FORMAT_VERSION = 1
 
 
+class RowView(NamedTuple):
+    """Some rows of an X that has been read, to predict without copying them."""
+
+    dataset: core.Dataset
+
+
 class LinearModel(BaseEstimator):
     _rules: ClassVar[dict[str, _parameters.Rule]] = _parameters.RULES
 
@@ -33,7 +39,8 @@ class LinearModel(BaseEstimator):
     fit_intercept: bool
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {k: v.state() if isinstance(v, core.Moments) else v for k, v in self.__dict__.items()}
+        state = {k: v.state() if isinstance(v, (core.Moments, core.Stream)) else v for k, v in self.__dict__.items()}
+        state.pop("_checked", None)
         return state | {"_lineal_format": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -43,6 +50,8 @@ class LinearModel(BaseEstimator):
             raise ValueError(f"This model was saved in format {version}, by a newer lineal. Upgrade to load it.")
         if state.get("_moments") is not None:
             state["_moments"] = core.Moments(state["_moments"])
+        if state.get("_stream") is not None:
+            state["_stream"] = core.Stream(**state["_stream"])
         self.__dict__.update(state)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -61,6 +70,7 @@ class LinearModel(BaseEstimator):
 
     def _store(self, features: Features, fitted: dict[str, Any]) -> Self:
         """Replaces the fitted state in one step, so that a failed fit leaves the earlier model."""
+        features = features.unexpanded or features
         fitted["n_features_in_"] = features.cols
         if (names := features.text_names) is not None:
             fitted["feature_names_in_"] = names
@@ -68,9 +78,24 @@ class LinearModel(BaseEstimator):
         self.__dict__ = kept | fitted
         return self
 
+    def _plain(self, kind: "type[LinearModel]", **overrides: Any) -> Any:
+        """A quiet estimator of another kind, with the parameters that we share."""
+        shared = {name: self.__dict__[name] for name in kind._get_param_names() if name in self.__dict__}
+        return kind(**shared | {"verbose": False} | overrides)
+
+    def _feature_names(self) -> list[str]:
+        return list(self.__dict__.get("feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+
+    def _coefficient_names(self) -> list[str]:
+        return self._feature_names()
+
+    def _dense_coef(self) -> Array:
+        coef: Any = self.coef_
+        return coef if type(coef) is np.ndarray else np.asarray(coef.toarray() if sparse.issparse(coef) else coef)
+
     def _theta(self) -> Floats:
         """The parameters, outputs × (features + 1), with the intercept last."""
-        coef = np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)  # type: ignore[attr-defined]
+        coef = np.atleast_2d(self._dense_coef())
         return np.column_stack([coef, np.broadcast_to(self.intercept_, len(coef))]).astype(float)
 
     def _check_like_fit(self, X: Data, features: Features) -> None:
@@ -99,6 +124,8 @@ class LinearModel(BaseEstimator):
             and is_readable(X)
         ):
             source = X
+        elif type(X) is RowView:
+            return self._respond_to(X.dataset, response, threads)
         elif is_dask(X):
             from lineal._dask import respond_lazily
 
@@ -138,10 +165,6 @@ def split_theta(theta: Floats, features: Features) -> tuple[Array, Array]:
     return theta[:, :-1].astype(dtype, order="F" if features.is_sparse else "C"), theta[:, -1].astype(dtype)
 
 
-def _dense(coef: Any) -> Any:
-    return coef.toarray() if sparse.issparse(coef) else np.asarray(coef)
-
-
 class Regressor(RegressorMixin, LinearModel):
     def predict(self, X: Data) -> Any:
         """Predict the targets of each row; lazily, for Dask input."""
@@ -156,16 +179,12 @@ class Regressor(RegressorMixin, LinearModel):
         return float(super().score(X, y, sample_weight))
 
     def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
-        coef = self.coef_
-        if type(coef) is not np.ndarray:
-            coef = _dense(coef)
-            coef = coef[0] if coef.ndim == 2 and len(coef) == 1 else coef
-        return core.predict(source, coef, self.intercept_, SCORES, False, coef.ndim == 1, threads)
+        coef = self._dense_coef()
+        flat = coef.ndim == 1 or coef is not self.coef_
+        return core.predict(source, coef, self.intercept_, SCORES, False, flat, threads)
 
 
-class SparseCoefficients:
-    coef_: Any
-
+class SparseCoefficients(LinearModel):
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which makes a pickle of an L1 model smaller."""
         check_is_fitted(self)
@@ -175,11 +194,11 @@ class SparseCoefficients:
     def densify(self) -> Self:
         """Store `coef_` as an array again, which predicts faster."""
         check_is_fitted(self)
-        self.coef_ = _dense(self.coef_)
+        self.coef_ = self._dense_coef()
         return self
 
 
-class Classifier(ClassifierMixin, SparseCoefficients, LinearModel):
+class Classifier(ClassifierMixin, SparseCoefficients):
     classes_: Array
     threshold: float = 0.5
     _one_vs_rest: bool = False  # as fitted
@@ -213,6 +232,5 @@ class Classifier(ClassifierMixin, SparseCoefficients, LinearModel):
             _parameters.check(type(self).__name__, "threshold", self.threshold, self._rules["threshold"])
             positive = self._respond_to(source, PROBABILITIES, threads)[:, 1] > np.float64(self.threshold)
             return self.classes_.take(positive.astype(np.intp))
-        coef = self.coef_ if type(self.coef_) is np.ndarray else _dense(self.coef_)
-        result = core.predict(source, coef, self.intercept_, response, self._one_vs_rest, True, threads)
+        result = core.predict(source, self._dense_coef(), self.intercept_, response, self._one_vs_rest, True, threads)
         return self.classes_.take(result) if response == CLASS else result

@@ -81,6 +81,13 @@ class ElasticNet(SquaredLossModel):
         """Fit the model. `check_input` has no effect: the checks are part of the first pass."""
         return super().fit(X, y, sample_weight)
 
+    @staticmethod
+    def path(X: Data, y: Data, **params: Any) -> tuple[Any, ...]:
+        """See `enet_path`."""
+        from lineal._paths import enet_path
+
+        return enet_path(X, y, **params)
+
     @property
     def sparse_coef_(self) -> Any:
         return sparse.csr_matrix(self.coef_)

@@ -35,8 +35,19 @@ class ExactModel(LinearModel):
         """The L1 and L2 factors against the summed loss, and our objective over that one."""
         raise NotImplementedError
 
-    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
+    def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
+        """The attributes that prediction needs."""
         raise NotImplementedError
+
+    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
+        return self._shaped(rows, self._reported(rows, result))
+
+    def _reported(self, rows: Rows, result: Result) -> Floats:
+        """The parameters as the user sees them."""
+        return result.theta
+
+    def _holding(self, rows: Rows, theta: Floats) -> Self:
+        return self._store(rows.features, self._shaped(rows, theta))
 
     def _options(self, refine: bool) -> core.Options:
         return core.Options(self.fit_intercept, self.tol, min(self.max_iter or MAX_ITER, 2**62), self.solver, refine)
@@ -63,19 +74,24 @@ class ExactModel(LinearModel):
             progress(result.objective, sum(result.gaps))
             return result
 
+    def _checked_solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
+        result = self._solve(rows, solvers, start)
+        if result.separable:
+            _report.warn_separable()
+        elif not result.converged:
+            scale = self._strengths(rows.weight)[2]
+            _report.warn_unconverged(type(self).__name__, max(result.iterations), scale * sum(result.gaps), scale * result.objective)
+        return result
+
     def _fitted_on(self, rows: Rows, started: float, start: Floats | None = None) -> dict[str, Any]:
         """The fitted attributes, not yet stored."""
         solvers = self._solvers(rows)
-        result = self._solve(rows, solvers, start)
+        result = self._checked_solve(rows, solvers, start)
         scale = self._strengths(rows.weight)[2]
         n_iter, objective, gap = max(1, *result.iterations), scale * result.objective, scale * sum(result.gaps)
         fitted = self._attributes(rows, solvers, result)
         converged = result.converged and not result.separable
         fitted["report_"] = make_report(result.solver, n_iter, result.passes, objective, gap, converged, started)
-        if result.separable:
-            _report.warn_separable()
-        elif not converged:
-            _report.warn_unconverged(type(self).__name__, n_iter, gap, objective)
         return fitted
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

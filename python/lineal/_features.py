@@ -24,6 +24,7 @@ class Features:
     single: bool = False  # stored as float32
     names: list[Any] | None = None  # a table's column labels
     is_sparse: bool = False
+    unexpanded: "Features | None" = None  # the user's columns, if these are their monomials
 
     @property
     def text_names(self) -> Array | None:
@@ -33,7 +34,7 @@ class Features:
         return np.array(self.names, dtype=object)
 
     def describe(self, column: int) -> str:
-        return f"column {column if self.names is None else self.names[column]!r}"
+        return f"{'term' if self.unexpanded else 'column'} {column if self.names is None else self.names[column]!r}"
 
 
 def is_dask(data: Data) -> bool:
@@ -181,6 +182,7 @@ def _to_csr(X: Data) -> Data:
 
 def explain_non_finite(features: Features, y: Array | None = None) -> ValueError:
     """Finds why a pass over the data met NaN or infinity."""
+    features = features.unexpanded or features
     entries = [("X", *core.worst_entry(features.source))]
     if y is not None:
         entries.append(("y", *core.worst_entry(y)))

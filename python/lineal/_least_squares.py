@@ -76,7 +76,7 @@ class LinearRegression(SquaredLossModel):
         if rows.target_shape:
             fitted["coef_"] = np.atleast_2d(fitted["coef_"])
         fitted["n_iter_"] = max(1, *result.iterations)
-        if (rank := result.first.rank) >= 0:
+        if result.first is not None and (rank := result.first.rank) >= 0:
             fitted["rank_"] = rank
             fitted["_spectrum_"] = {"centred": self.fit_intercept, "row_products": result.first.row_products.copy()}
         return fitted

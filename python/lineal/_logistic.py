@@ -13,7 +13,7 @@ from lineal._native import core
 from lineal._parameters import BOOLEAN, NONE, RULES, Rule, one_of
 from lineal._solving import Result, Solvers
 from lineal._training import Rows, read_classification
-from lineal._types import Data
+from lineal._types import Data, Floats
 
 LOGISTIC_RULES = RULES | {
     "dual": BOOLEAN,
@@ -94,17 +94,20 @@ class LogisticRegression(Classifier, ExactModel):
         self.standardize = standardize
         self.penalty_weights = penalty_weights
 
-    def _read(self, X: Data, y: Data, sample_weight: Data, threads: int) -> Rows:
+    def _warn_of_liblinear(self) -> None:
         if self.solver == "liblinear" and self.fit_intercept:
             warnings.warn(
                 "Unlike solver='liblinear', lineal does not penalise the intercept, so the fit can differ a little.",
                 UserWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        if is_dask(X):
-            from lineal._dask import distribute
 
-            return distribute(X, y, sample_weight, self.class_weight, threads)
+    def _read(self, X: Data, y: Data, sample_weight: Data, threads: int) -> Rows:
+        self._warn_of_liblinear()
+        if is_dask(X):
+            from lineal._dask import Partitions
+
+            return Partitions(X, y, sample_weight, threads).labelled(self.class_weight)
         return read_classification(X, y, sample_weight, self.class_weight, threads)
 
     def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
@@ -125,12 +128,10 @@ class LogisticRegression(Classifier, ExactModel):
         ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, self.l1_ratio or 0.0)
         return ratio / self.C, (1 - ratio) / self.C, self.C
 
+    def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
+        coef, intercept = split_theta(theta, rows.features)
+        return {"classes_": rows.classes, "coef_": coef, "intercept_": intercept, "_one_vs_rest": self.multi_class == "ovr"}
+
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
-        coef, intercept = split_theta(result.theta, rows.features)
-        return {
-            "classes_": rows.classes,
-            "coef_": coef,
-            "intercept_": intercept,
-            "n_iter_": np.array([max(1, count) for count in result.iterations], dtype=np.int32),
-            "_one_vs_rest": len(solvers.parts) > 1,
-        }
+        n_iter = np.array([max(1, count) for count in result.iterations], dtype=np.int32)
+        return super()._attributes(rows, solvers, result) | {"n_iter_": n_iter}

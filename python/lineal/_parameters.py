@@ -63,7 +63,7 @@ RULES: dict[str, Rule] = {
     "selection": one_of("cyclic", "random"),
     "shuffle": BOOLEAN,
     "standardize": BOOLEAN,
-    "threshold": number(0, 1),
+    "threshold": number(-1e-8, 1)._replace(description="a probability"),
     "tol": number(0),
     "warm_start": BOOLEAN,
 }

@@ -7,8 +7,8 @@ from lineal._exact import ExactModel
 from lineal._features import is_dask
 from lineal._native import core
 from lineal._solving import Result, Solvers
-from lineal._training import Rows, SummarisedRows, read_regression
-from lineal._types import Data
+from lineal._training import Rows, read_regression
+from lineal._types import Data, Floats
 
 # `fit` keeps the moments that it made, for `partial_fit`, while they are smaller than about 0.5 MB.
 KEPT_COLUMNS = 256
@@ -26,9 +26,9 @@ class SquaredLossModel(Regressor, ExactModel):
 
     def _read(self, X: Data, y: Data, sample_weight: Data, threads: int, *, batch: bool = False) -> Rows:
         if is_dask(X):
-            from lineal._dask import summarise
+            from lineal._dask import Partitions
 
-            return summarise(X, y, sample_weight, threads)
+            return Partitions(X, y, sample_weight, threads).summarised()
         return read_regression(X, y, sample_weight, threads, batch=batch)
 
     def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
@@ -37,21 +37,25 @@ class SquaredLossModel(Regressor, ExactModel):
     def _keeps_moments(self, rows: Rows) -> bool:
         return rows.features.cols <= KEPT_COLUMNS
 
-    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
-        coef, intercept = split_theta(result.theta, rows.features)
-        solver = solvers.parts[0]
-        assert isinstance(solver, core.Regression)
+    def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
+        coef, intercept = split_theta(theta, rows.features)
         return {
             "coef_": coef[0] if len(coef) == 1 else coef,
             "intercept_": 0.0 if not self.fit_intercept else intercept if rows.target_shape else intercept[0],
-            "_moments": solver.moments() if self._keeps_moments(rows) else None,
+        }
+
+    def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
+        solver = solvers.parts[0]
+        assert isinstance(solver, core.Regression)
+        return super()._attributes(rows, solvers, result) | {
+            "_moments": (solver.moments() or solvers.cache.get("moments")) if self._keeps_moments(rows) else None,
             "_target_shape": rows.target_shape,
         }
 
     def _read_batch(self, X: Data, y: Data, sample_weight: Data, threads: int) -> Rows:
         rows = self._read(X, y, sample_weight, threads, batch=True)
         if self._moments is not None:
-            self._check_like_fit(X, rows.features)
+            self._check_like_fit(X, rows.features.unexpanded or rows.features)
         return rows
 
     def _stream_after(self, batch: Rows) -> core.Moments:
@@ -86,15 +90,12 @@ class SquaredLossModel(Regressor, ExactModel):
         moments = self._stream_after(batch)
         if moments.weight == 0:
             raise ValueError("sample_weight is all zero, and there are no earlier rows.")
-        rows = self._summarised(batch, moments)
+        rows = Rows(batch.features, threads, moments.weight, batch.target_shape, summary=moments, basis=batch.basis)
         fitted = self._fitted_on(rows, started, self._stream_start() if fitted_before else None)
         fitted["_moments"] = moments
         if fitted_before:
-            rows.features.names = self.__dict__.get("feature_names_in_")
+            (rows.features.unexpanded or rows.features).names = self.__dict__.get("feature_names_in_")
         return self._store(rows.features, fitted)
-
-    def _summarised(self, batch: Rows, moments: core.Moments) -> Rows:
-        return SummarisedRows(batch.features, batch.threads, moments.weight, batch.target_shape, summary=moments)
 
     def _stream_start(self) -> Any:
         return self._theta()

@@ -55,7 +55,7 @@ def warn_unconverged(owner: str, n_iter: int, gap: float, objective: float) -> N
         f"{owner} did not converge: after {n_iter} iterations the gap to the minimum is {gap:.3g}, of an "
         f"objective of {objective:.6g}. Raise max_iter or tol.",
         ConvergenceWarning,
-        stacklevel=4,
+        stacklevel=5,
     )
 
 
@@ -64,5 +64,5 @@ def warn_separable() -> None:
         "Classes are separable, so without a penalty no finite optimum exists: the coefficients grow for as "
         "long as the solver runs. Use a finite C.",
         ConvergenceWarning,
-        stacklevel=4,
+        stacklevel=5,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,8 @@ class Result:
     iterations: list[int]
     converged: bool
     separable: bool
-    first: core.Fit
+    first: core.Fit | None = None
+    raw: Floats | None = None  # theta in a polynomial's raw monomials, where a solver found it there
 
 
 class Solvers:
@@ -34,6 +36,7 @@ class Solvers:
     def __init__(self, rows: Rows, parts: Sequence[core.Solver]) -> None:
         self.rows = rows
         self.parts = parts
+        self.cache: dict[str, Any] = {}
 
     def solve(self, penalty: core.Penalty, start: Floats | None = None, progress: Progress | None = None) -> Result:
         """Without `start`, goes on from the last solution."""

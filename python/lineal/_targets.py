@@ -14,7 +14,7 @@ from lineal._features import is_dask, is_readable
 from lineal._types import Array, Data, Floats
 
 
-def _as_array(values: Data, name: str) -> Array:
+def as_array(values: Data, name: str) -> Array:
     if type(values) is np.ndarray:
         return values
     if values is None:
@@ -28,7 +28,7 @@ def _as_array(values: Data, name: str) -> Array:
     return np.asarray(values)
 
 
-def _require_rows(values: Array, rows: int, name: str) -> None:
+def require_rows(values: Array, rows: int, name: str) -> None:
     if values.ndim == 0 or len(values) != rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {rows} rows and {name} "
@@ -51,8 +51,8 @@ def as_one_column(y: Array) -> Array:
 
 
 def read_targets(y: Data, rows: int) -> Array:
-    y = _as_array(y, "y")
-    _require_rows(y, rows, "y")
+    y = as_array(y, "y")
+    require_rows(y, rows, "y")
     if not (y.ndim <= 2 and is_readable(y) and 0 not in y.shape[1:]):
         try:
             y = check_array(y, dtype=float, ensure_2d=False, ensure_min_samples=0, input_name="y")
@@ -64,8 +64,8 @@ def read_targets(y: Data, rows: int) -> Array:
 
 def read_labels(y: Data, rows: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them."""
-    y = _as_array(y, "y")
-    _require_rows(y, rows, "y")
+    y = as_array(y, "y")
+    require_rows(y, rows, "y")
     y = as_one_column(y)
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
@@ -86,6 +86,16 @@ def read_labels(y: Data, rows: int) -> tuple[Array, Array]:
     classes = np.sort(np.unique_values(y))
     _require_whole(y.dtype.kind != "f" or np.array_equal(classes, np.trunc(classes)))
     return classes, np.searchsorted(classes, y).astype(np.int32)
+
+
+def read_known_labels(y: Data, rows: int, classes: Array) -> Array:
+    """Each row's place among `classes`."""
+    present, codes = read_labels(y, rows)
+    place = {label: code for code, label in enumerate(classes.tolist())}
+    if unknown := [label for label in present.tolist() if label not in place]:
+        raise ValueError(f"y has the labels {unknown}, which are not among the classes {list(place)}.")
+    known: Array = np.array([place[label] for label in present.tolist()], dtype=np.int32)[codes]
+    return known
 
 
 def _require_whole(whole: bool) -> None:
@@ -114,10 +124,10 @@ def read_weights(sample_weight: Data, rows: int, *, allow_zero: bool = False) ->
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(rows, sample_weight)
-    weights = np.asarray(_as_array(sample_weight, "sample_weight"), dtype=float, order="C")
+    weights = np.asarray(as_array(sample_weight, "sample_weight"), dtype=float, order="C")
     if weights.ndim != 1:
         raise ValueError(f"Sample weights must be 1D array or scalar; sample_weight has shape {weights.shape}.")
-    _require_rows(weights, rows, "sample_weight")
+    require_rows(weights, rows, "sample_weight")
     lowest, highest = weights.min(initial=0), weights.max(initial=0)
     if not np.isfinite(highest - lowest):
         raise ValueError("Input sample_weight contains NaN or infinity.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import linalg
 
 from lineal import _targets
 from lineal._features import Features, explain_non_finite, read_features
@@ -15,23 +16,42 @@ from lineal._types import Array, Data, Floats
 
 @dataclass
 class Rows:
-    """What estimators know of training data, wherever it is."""
+    """What estimators know of training data, wherever it is: at the least, its moments."""
 
     features: Features
     threads: int
     weight: float  # the total
     target_shape: tuple[int, ...] = ()  # of one row's y
     classes: Array = field(default_factory=lambda: np.empty(0))
+    summary: core.Moments | None = None
+    basis: Any = None  # of the monomials, if the features are a polynomial's
 
     def regression(self, options: core.Options, basis: Floats | None = None) -> core.Regression:
-        raise NotImplementedError
+        return core.Regression(None, self.moments(), options, basis)
 
     def classification(self, loss: core.Loss, options: core.Options) -> core.Solver:
         raise NotImplementedError
 
     def moments(self) -> core.Moments:
         """With a root, so that they merge without loss."""
+        assert self.summary is not None
+        return self.summary
+
+    def variances(self) -> Floats:
+        return self.moments().scatter.diagonal()[: self.features.cols] / self.weight
+
+    def leave_one_out(self, family: tuple[Any, ...], keep: bool) -> tuple[Floats, Floats]:
         raise NotImplementedError
+
+    def as_penalised(self) -> "Rows":
+        """With the columns that a penalty applies to: a polynomial's raw monomials."""
+        if self.basis is None or self.basis.is_raw:
+            return self
+        moments, basis = self.moments(), self.basis
+        change = linalg.block_diag(basis.from_raw[1:, 1:], np.eye(len(moments.mean) - moments.cols))
+        root, zero = moments.factor(True) @ change, np.zeros(len(change))
+        state = moments.state() | {"is_root": False, "matrix": root.T @ root, "origin": zero, "offset": zero}
+        return Rows(self.features, self.threads, self.weight, self.target_shape, summary=core.Moments(state))
 
     def explain(self) -> ValueError:
         return ValueError("The sums overflow: a value is too large. Rescale the data, or the weights.")
@@ -49,24 +69,11 @@ class Rows:
 
 
 @dataclass(kw_only=True)
-class SummarisedRows(Rows):
-    """Rows of which only the moments are left."""
-
-    summary: core.Moments
-
-    def regression(self, options: core.Options, basis: Floats | None = None) -> core.Regression:
-        return core.Regression(None, self.summary, options, basis)
-
-    def moments(self) -> core.Moments:
-        return self.summary
-
-
-@dataclass(kw_only=True)
 class LocalRows(Rows):
     y: Array  # targets or class numbers, for every row of X
     weights: Floats | None
     dataset: core.Dataset
-    summary: core.Moments | None = None  # if already known
+    indices: Array | None = None  # of these rows in X, if they are not all
 
     def regression(self, options: core.Options, basis: Floats | None = None) -> core.Regression:
         return core.Regression(self.dataset, self.summary, options, basis)
@@ -81,11 +88,23 @@ class LocalRows(Rows):
     def explain(self) -> ValueError:
         return explain_non_finite(self.features, self.y)
 
-    def subset(self, rows: Array, summary: core.Moments | None = None) -> Self:
+    def variances(self) -> Floats:
+        with self.explaining():
+            return self.dataset.statistics(self.threads).variance
+
+    def leave_one_out(self, family: tuple[Any, ...], keep: bool) -> tuple[Floats, Floats]:
+        return core.leave_one_out(self.dataset, *family, keep, self.threads)
+
+    def own_targets(self) -> Array:
+        return self.y if self.indices is None else self.y[self.indices]
+
+    def own_weights(self) -> Floats | None:
+        return self.weights if self.indices is None or self.weights is None else self.weights[self.indices]
+
+    def subset(self, rows: Array) -> Self:
         """Some of X's rows, read in place."""
         dataset = self.dataset.subset(rows)
-        weight = dataset.weight if summary is None else summary.weight
-        return replace(self, dataset=dataset, weight=weight, summary=summary)
+        return replace(self, dataset=dataset, weight=dataset.weight, summary=None, indices=rows)
 
     def reweighted(self, weights: Floats | None) -> Self:
         dataset = core.Dataset(self.features.source, self.y, weights)

@@ -1,0 +1,212 @@
+#include "descent/automatic.hpp"
+
+#include "core/errors.hpp"
+#include "core/parallel.hpp"
+#include "core/random.hpp"
+
+namespace lineal {
+
+AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistics& statistics,
+                                   Penalty penalty, const Matrix& start, double mean_weight,
+                                   double stream_rows)
+    : batches_(batches),
+      cols_(batches.data.cols()),
+      outputs_(start.rows()),
+      row_scale_(batches.scale / mean_weight),
+      stream_rows_(stream_rows),
+      penalty_(std::move(penalty)),
+      theta_(start),
+      result_(start) {
+  const Dataset& data = batches.data;
+  const bool stream = stream_rows >= 0, full = batches.count() == 1 && !stream;
+  const auto mean = statistics.mean.array(), variance = statistics.variance.array();
+  // Centring fills a sparse column, so only mostly full ones get it. Whole-data steps are dense
+  // anyway, and centre the gradient instead.
+  shift_ = !batches.intercept ? Vector::Zero(cols_)
+           : full             ? Vector((mean.square() > 1e4 * variance).select(mean, 0))
+           : data.x->sparse() ? Vector((mean.square() > (batches.by_rows() ? 9 : 0.5) * variance).select(mean, 0))
+                              : statistics.mean;
+  const Vector offset = statistics.mean - shift_;
+  // Cross-entropy is at its most curved only where the classes are even.
+  row_curvature_ = std::min(batches.loss->curvature_bound(), 1.0) * (batches.loss->is_quadratic() ? 1 : K("CB",0.5));
+  curvature_.resize(cols_ + 1);
+  curvature_ << statistics.variance + double(!(full && batches.intercept)) * offset.cwiseAbs2(), double(batches.intercept);
+  curvature_ *= batches.scale * row_curvature_;
+  metric_ = curvature_;
+  metric_.head(cols_) += penalty_.l2;
+  metric_ = inverse_or_zero(metric_);
+  move_origin(theta_, shift_, 1);
+  if (shift_.isZero(0)) shift_.resize(0);
+  if (full || !batches.by_rows()) pass_.emplace(data, shift_, outputs_);
+  if (full) {
+    accelerated_.emplace(theta_, curvature_, batches.intercept ? offset : Vector());
+    return;
+  }
+
+  if (!stream) {
+    memory_.setZero(outputs_, data.x->rows);
+    mean_gradient_.setZero(outputs_, cols_ + 1);
+    const double l2 = penalty_.l2[0], pull = l2 * double(data.rows.count) / double(batches.size);
+    dual_ = data.x->sparse() && batches.by_rows() && shift_.size() == 0 && start.isZero(0) &&
+            penalty_.l1.isZero(0) && (penalty_.l2.array() == l2).all() &&
+            curvature_.head(cols_).sum() < 4 * pull && std::isfinite(batches.loss->curvature_bound());
+    rate_ = 1 / pull;
+    if (dual_) return;
+  }
+
+  // A batch's curvature is about the mean's largest eigenvalue plus one row's over the batch size.
+  const double trace = std::max(1e-12, curvature_.dot(metric_)), size = double(batches.size);
+  const double shared = batches.size == 1 ? 0 : data.rows.count < 64 ? trace : std::min(trace, largest_eigenvalue());
+  rate_ = 1 / (shared * (1 - 1 / size) * K("LS",1) + K("LT",2) * trace / size);
+  if (batches.by_rows()) rarity_.setOnes(cols_);
+  if (batches.by_rows() && data.x->sparse()) {
+    rarity_.setZero();
+    const Compressed& matrix = data.x->sparse()->by_row();
+    LineReader read_line(matrix);
+    for (Index i = 0; i < data.rows.count; ++i) read_line(data.rows[i]).for_each([&](Index j, double) { ++rarity_[j]; });
+    rarity_ = double(data.rows.count) * inverse_or_zero(rarity_);
+    if (shift_.size()) rarity_ = (shift_.array() != 0).select(1, rarity_);
+  }
+  if (stream) return;
+  norms_.resize(data.x->rows);
+  if (!start.isZero(0)) remember_residuals();  // noisy steps would throw a warm start away
+}
+
+// By power iteration on a sample, which errs on the high side.
+double AutomaticDescent::largest_eigenvalue() const {
+  const Dataset& data = batches_.data;
+  Dataset sample = data.with_rows(spread_sample(data.rows, std::max<Index>(512, std::min<Index>(batches_.size, 4096))));
+  sample.y = nullptr;
+  const auto loss = squared_loss(1);
+  const Vector root = (batches_.scale * row_curvature_ * metric_).cwiseSqrt();
+  Pass pass(sample, shift_, 1);
+  PassSums sums;
+  Random random(1);
+  Vector v = Vector::NullaryExpr(cols_ + 1, [&] { return random.uniform() - 0.3; });
+  for (int round = 0; round < 6; ++round) {
+    pass.run(root.cwiseProduct(v.normalized()).transpose(), Pass::kGradient, [&](const Tile& tile) { loss->derive(tile); }, sums);
+    v = root.cwiseProduct(flat(sums.gradient)) / sample.total_weight();
+  }
+  return v.allFinite() ? v.norm() : kInfinity;
+}
+
+void AutomaticDescent::remember_residuals() {
+  PassSums sums;
+  Pass(batches_.data, shift_, outputs_).run(theta_, Pass::kGradient, [&](const Tile& tile) {
+    batches_.loss->derive(tile);
+    for (Index i = 0; i < tile.rows.count; ++i) {
+      for (Index k = 0; k < outputs_; ++k) memory_(k, tile.rows[i]) = tile.scores[k][i];
+    }
+  }, sums);
+  mean_gradient_ = sums.gradient * (row_scale_ / double(batches_.data.rows.count));
+  remembers_ = true;
+}
+
+double AutomaticDescent::rate_at(Index batch) const {
+  const double size = double(batches_.size), rows = double(batch) * size;
+  if (stream_rows_ >= 0) {
+    return rate_ * std::pow(1 + (stream_rows_ + rows) / (100 + 4 * size / rate_), -0.6);
+  }
+  // Without an average to take out its noise, the first epoch ends on short steps.
+  if (remembers_ || pass_) return rate_;
+  return rate_ * (1 - 0.9 * batch / double(batches_.count()));
+}
+
+void AutomaticDescent::correct(Index row, double* residuals, Index stride, double norm, double rate) {
+  const double reach = rate * row_scale_ * row_curvature_ * batches_.data.weight(row) * (norm + metric_[cols_]) / double(batches_.size);
+  const double share = reach > 1 ? 1 / reach : 1;
+  for (Index k = 0; k < outputs_; ++k) {
+    double& r = residuals[k * stride];
+    r = share * (memory_.size() ? r - memory_(k, row) : r);
+    if (memory_.size()) memory_(k, row) += r;
+  }
+}
+
+Matrix AutomaticDescent::in_user_units(Matrix theta) const {
+  move_origin(theta, shift_, -1);
+  return theta;
+}
+
+double AutomaticDescent::full_step(double* path) {
+  PassSums sums;
+  pass_->run(accelerated_->probe(), Pass::kGradient, [&](const Tile& tile) { batches_.loss->derive(tile); }, sums);
+  accelerated_->step(sums.gradient * (row_scale_ / double(batches_.size)), penalty_);
+  result_ = in_user_units(accelerated_->iterate());
+  rate_ = accelerated_->step_size();
+  if (path) std::copy_n(result_.data(), result_.size(), path);
+  return sums.totals.sum();
+}
+
+double AutomaticDescent::steps_by_tiles(double* path) {
+  const Index count = batches_.count();
+  const double remembered = remembers_, per_row = row_scale_ / double(batches_.data.rows.count);
+  double rate = 0, shrunk_at = 0, total = 0;
+  const Pass::Visitor derive = [&](const Tile& tile) {
+    for (Index i = 0; i < tile.rows.count && memory_.size(); ++i) {
+      prefetch(&memory_(0, tile.rows[i]));
+      prefetch(&norms_[tile.rows[i]]);
+    }
+    batches_.loss->derive(tile);
+    double* norm = tile.scores[outputs_];
+    if (epochs_ == 0) {
+      std::fill_n(norm, tile.padded(), 0.0);
+      tile.x->add_square_norms(metric_.data(), norm);
+    }
+    for (Index i = 0; i < tile.rows.count; ++i) {
+      const Index row = tile.rows[i];
+      if (epochs_ == 0 && !norms_.empty()) norms_[row] = float(norm[i]);
+      correct(row, tile.scores[0] + i, tile.scores.stride, epochs_ ? norms_[row] : norm[i], rate);
+    }
+  };
+  PassSums sums;
+  Matrix average = Matrix::Zero(outputs_, cols_ + 1);
+  if (mean_gradient_.size() == 0) mean_gradient_ = average;
+  Vector step, threshold = Vector::Zero(cols_ + 1), shrink = Vector::Ones(cols_ + 1);
+  const Index unaveraged = remembers_ || stream_rows_ >= 0 ? count / 2 : count / 8;
+  for (Index batch = 0; batch < count; ++batch) {
+    check_interrupt();
+    rate = rate_at(batch);
+    if (rate != std::exchange(shrunk_at, rate)) {
+      step = rate * metric_;
+      threshold.head(cols_) = step.head(cols_).cwiseProduct(penalty_.l1);
+      shrink.head(cols_) = (1 + step.head(cols_).cwiseProduct(penalty_.l2).array()).inverse();
+    }
+    const Selection rows = batches_[batch];
+    pass_->select(rows, batches_[batch + 1]);
+    pass_->run(theta_, Pass::kGradient, derive, sums);
+    total += sums.totals.sum();
+    const double per_batch = row_scale_ / double(batches_.size), counted = batch >= unaveraged;
+    double* __restrict w = theta_.data();
+    double* __restrict mean = mean_gradient_.data();
+    double* __restrict sum = average.data();
+    for_each_parameter(outputs_, cols_ + 1, [&, change = sums.gradient.data()](Index at, Index j) {
+      const double gradient = per_batch * change[at] + remembered * mean[at];
+      w[at] = soft_threshold(w[at] - step[j] * gradient, threshold[j]) * shrink[j];
+      mean[at] += per_row * change[at];
+      sum[at] += counted * w[at];
+    });
+    if (path) path = std::copy_n(in_user_units(theta_).data(), theta_.size(), path);
+  }
+  average = (theta_.array() == 0).select(0, average / double(count - unaveraged));
+  if (!remembers_) theta_ = average;
+  result_ = in_user_units(std::move(average));
+  return total;
+}
+
+double AutomaticDescent::epoch(double* path) {
+  if (accelerated_) return batches_.scale * full_step(path);
+  if (dual_) return batches_.scale * dual_steps(path);
+  const double total = pass_ ? steps_by_tiles(path) : steps_by_rows(path);
+  const double value = row_scale_ * total / double(batches_.data.rows.count) + penalty_.value(result_);
+  if (stream_rows_ >= 0) {
+    rate_ = rate_at(batches_.count() - 1);
+  } else if (epochs_ > 1 && value > last_value_) {
+    rate_ *= K("DN",0.6);
+  }
+  last_value_ = value;
+  remembers_ = true;
+  ++epochs_;
+  return batches_.scale * total;
+}
+
+}  // namespace lineal

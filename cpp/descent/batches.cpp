@@ -1,0 +1,76 @@
+#include "descent/batches.hpp"
+
+#include <mutex>
+#include <numeric>
+
+#include "core/random.hpp"
+
+namespace lineal {
+
+Batches::Batches(Dataset rows, std::shared_ptr<const Loss> loss, bool intercept, Index size, double scale)
+    : data(std::move(rows)),
+      loss(std::move(loss)),
+      intercept(intercept),
+      size(std::clamp<Index>(size, 1, std::max<Index>(data.rows.count, 1))),
+      scale(scale) {
+  if (data.x->sparse()) data.x->sparse()->by_row();
+}
+
+Selection Batches::operator[](Index batch) const {
+  const Index first = std::min(batch * size, data.rows.count);
+  return order().slice(first, std::min(size, data.rows.count - first));
+}
+
+// Runs of 8 rows are shuffled, and then the rows within each window of 512 runs. Neighbouring
+// steps are as mixed as in a full shuffle, but a cache line of a column is fetched only once.
+void Batches::shuffle(std::uint64_t seed) {
+  constexpr Index kRun = 8, kWindow = 512 * kRun;
+  const Index rows = data.rows.count;
+  if (size >= rows) return;
+  Random random(seed);
+  Indices runs(ceil_div(rows, kRun));
+  std::iota(runs.begin(), runs.end(), 0);
+  random.shuffle(runs.data(), Index(runs.size()));
+  shuffled_.resize(rows);
+  for (Index at = 0; Index run : runs) {
+    for (Index i = run * kRun; i < std::min(rows, (run + 1) * kRun); ++i) shuffled_[at++] = data.rows[i];
+  }
+  const Index windows = ceil_div(rows, kWindow);
+  for (Index w = 0; w < windows; ++w) {
+    const Index first = rows * w / windows;
+    random.shuffle(&shuffled_[first], rows * (w + 1) / windows - first);
+  }
+}
+
+bool Batches::by_rows() const {
+  return data.x->sparse() ? size * data.entries_per_row() < 4.0 * data.cols() || size < 8 : size < 8;
+}
+
+std::pair<double, double> Batches::sample_loss(const Matrix& theta, Index most) const {
+  const Dataset sample = most < data.rows.count ? data.with_rows(spread_sample(data.rows, most)) : data;
+  const auto derive = [&](const Tile& tile) { loss->derive(tile); };
+  PassSums sums;
+  if (theta.size()) {
+    Pass(sample, {}, loss->outputs).run(theta, Pass::kScores, derive, sums);
+  } else {
+    sums.totals = for_each_tile(sample, Matrix::Zero(sample.rows.count, loss->outputs), nullptr, false, derive);
+  }
+  return {scale * sums.totals.sum(), sample.total_weight()};
+}
+
+double Batches::largest_row() const {
+  const Vector ones = Vector::Ones(data.cols());
+  std::mutex mutex;
+  double largest = 0;
+  PassSums unused;
+  Pass(data, {}, 1).run(nullptr, nullptr, Pass::kScores, [&](const Tile& tile) {
+    tile.x->add_square_norms(ones.data(), tile.scores[0]);
+    const std::lock_guard lock(mutex);
+    for (Index i = 0; i < tile.rows.count; ++i) {
+      largest = std::max(largest, tile.weights[i] * (tile.scores[0][i] + intercept));
+    }
+  }, unused);
+  return largest;
+}
+
+}  // namespace lineal

@@ -1,0 +1,239 @@
+"""Learning and validation curves."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, check_random_state, indexable
+
+from lineal import _folds, _report, _targets
+from lineal._diagnosis import ADVICE, Sample, diagnose
+from lineal._exact import ExactModel
+from lineal._features import is_dask
+from lineal._training import LocalRows, read_classification
+from lineal._types import Array, Data, Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Splits = list[tuple[Array, Array]]
+
+
+@dataclass
+class LearningCurve:
+    """Errors, sizes × folds, against the number of training rows."""
+
+    train_sizes: Array
+    train_errors: Floats = field(repr=False)
+    validation_errors: Floats = field(repr=False)
+    metric: str
+    _sample: Sample = field(repr=False)
+
+    @cached_property
+    def diagnosis(self) -> str:
+        """One of "high bias", "high variance" and "good fit"; found when first read."""
+        return diagnose(self.train_errors[-1].mean(), self.validation_errors[-1].mean(), self._sample, self.metric)
+
+    @property
+    def advice(self) -> str:
+        return ADVICE[self.diagnosis]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        from lineal import plot
+
+        return plot.learning_curve(self, ax)
+
+
+@dataclass
+class ValidationCurve:
+    """Errors, values × folds, against one parameter."""
+
+    param_name: str
+    param_range: Array
+    train_errors: Floats = field(repr=False)
+    validation_errors: Floats = field(repr=False)
+    metric: str
+
+    @property
+    def best(self) -> Any:
+        """The value of least mean validation error."""
+        return self.param_range.tolist()[int(self.validation_errors.mean(axis=1).argmin())]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        from lineal import plot
+
+        return plot.validation_curve(self, ax)
+
+
+class _Experiment:
+    """Trains an estimator on subsets of the rows."""
+
+    def __init__(self, estimator: Any, X: Data, y: Data, sample_weight: Data, cv: Any, groups: Data) -> None:
+        if is_dask(X):
+            raise TypeError("Learning and validation curves take no Dask input. Use a sample that fits in memory.")
+        self.estimator, self.classifier = estimator, is_classifier(estimator)
+        self.X, self.y = indexable(X, _targets.as_array(y, "y"))
+        self.weights = _targets.read_weights(sample_weight, len(self.y))
+        self.codes = _targets.read_labels(self.y, len(self.y))[1] if self.classifier else None
+        self.splits = _folds.split(cv, self.X, self.y if self.codes is None else self.codes, groups, self.classifier)
+        self.metric = "mean squared error" if not self.classifier else "log loss" if hasattr(estimator, "predict_proba") else "error rate"
+
+    def read(self, model: ExactModel) -> LocalRows:
+        threads = model._begin()[1]
+        if self.classifier:
+            return read_classification(self.X, self.y, self.weights, None, threads)
+        rows = model._read(self.X, self.y, self.weights, threads)
+        assert isinstance(rows, LocalRows)
+        return rows
+
+    def nested_errors(self, estimator: Any, sizes: Array | None, progress: Callable[[], Any]) -> Floats:
+        """Training and validation errors × sizes × folds, on the leading rows of each training set."""
+        errors = np.empty((2, 1 if sizes is None else len(sizes), len(self.splits)))
+        fits = self._in_place(clone(estimator), sizes) if isinstance(estimator, ExactModel) else self._copied(estimator, sizes)
+        for place, pair in enumerate(fits):
+            errors[:, place % errors.shape[1], place // errors.shape[1]] = pair
+            progress()
+        return errors
+
+    def _in_place(self, model: ExactModel, sizes: Array | None) -> Any:
+        model.verbose = False
+        whole, class_weight = self.read(model), getattr(model, "class_weight", None)
+        cuts = [[0, len(train)] if sizes is None else [0, *sizes] for train, _ in self.splits]
+        parts = []
+        for (train, test), ends in zip(self.splits, cuts, strict=True):
+            parts += [whole.subset(test), *(whole.subset(train[start:end]) for start, end in pairwise(ends))]
+        pieces = iter(_folds.summarised(whole, parts))
+        for (train, _), ends in zip(self.splits, cuts, strict=True):
+            test, summary, theta = next(pieces), None, None
+            for end in ends[1:]:
+                if (added := next(pieces).summary) is not None:
+                    summary = added if summary is None else summary.merged(added, whole.threads)
+                chosen = train[:end] if summary is not None else np.sort(train[:end])
+                plain = replace(whole.subset(chosen), summary=summary)
+                rows = plain if class_weight is None else _folds.training_rows(whole, chosen, class_weight)
+                _folds.require_weight([rows, test])
+                theta = model._checked_solve(rows, model._solvers(rows, refine=False), theta if self.classifier else None).theta
+                yield _folds.errors(model, plain, theta), _folds.errors(model, test, theta)
+
+    def _copied(self, estimator: Any, sizes: Array | None) -> Any:
+        name = f"{estimator.steps[-1][0]}__sample_weight" if isinstance(estimator, Pipeline) else "sample_weight"
+        for train, test in self.splits:
+            held = _safe_indexing(self.X, test)
+            for size in [len(train)] if sizes is None else sizes:
+                chosen = train[:size]
+                X, options = _safe_indexing(self.X, chosen), {} if self.weights is None else {name: self.weights[chosen]}
+                model = clone(estimator).fit(X, self.y[chosen], **options)
+                yield self._error(model, X, chosen), self._error(model, held, test)
+
+    def _error(self, model: Any, X: Data, rows: Array) -> float:
+        y = self.y[rows]
+        if self.metric == "log loss":
+            own = (model.predict_proba(X) * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
+            losses = -np.log(np.maximum(own, np.exp(_folds.SMALLEST_LOG_PROBABILITY)))
+        elif self.classifier:
+            losses = model.predict(X) != y.ravel()
+        else:
+            losses = np.square(np.reshape(model.predict(X), y.shape) - y.astype(float)).reshape(len(y), -1).mean(axis=1)
+        return float(np.average(losses, weights=None if self.weights is None else self.weights[rows]))
+
+    def shuffle(self, random_state: Any) -> None:
+        """Puts each training set in one shared random order, in which every prefix is stratified."""
+        order = check_random_state(random_state).permutation(len(self.y))
+        for place, (train, test) in enumerate(self.splits):
+            shuffled = order.repeat(np.bincount(train, minlength=len(order))[order])
+            if self.codes is not None:
+                shuffled = shuffled[np.argsort(self.codes[shuffled], kind="stable")]
+                counts = np.bincount(self.codes[shuffled])
+                progress = np.concatenate([np.arange(count) / max(count, 1) for count in counts])
+                shuffled = shuffled[np.argsort(progress, kind="stable")]
+            self.splits[place] = shuffled, test
+
+
+def _absolute_sizes(train_sizes: Any, most: int) -> Array:
+    sizes = np.asarray(train_sizes)
+    limit = 1 if sizes.dtype.kind == "f" else most
+    if sizes.ndim != 1 or sizes.dtype.kind not in "fiu" or not len(sizes) or not (sizes.min() > 0 and sizes.max() <= limit):
+        raise ValueError(f"train_sizes must be fractions in (0, 1] or counts in (0, {most}]; got {train_sizes!r}.")
+    return np.unique(np.clip((sizes * most).astype(int), 1, most) if sizes.dtype.kind == "f" else sizes)
+
+
+def _progress(estimator: Any, total: int, verbose: bool) -> Any:
+    return _report.progress_bar(estimator, "fit", total) if verbose else nullcontext()
+
+
+def learning_curve(
+    estimator: Any,
+    X: Data,
+    y: Data,
+    train_sizes: Any = (0.1, 0.325, 0.55, 0.775, 1.0),
+    cv: Any = 5,
+    shuffle: bool = True,
+    random_state: Any = None,
+    *,
+    sample_weight: Data = None,
+    groups: Data = None,
+    verbose: bool = False,
+) -> LearningCurve:
+    """Training and validation errors as the training set grows, and what they say about the model.
+
+    Parameters
+    ----------
+    estimator : any regressor or classifier, or a `Pipeline`
+        lineal's squared-loss estimators get every point from one pass over tall data.
+    train_sizes : fractions of a fold's training rows, or counts
+    shuffle : bool
+        Take nested random subsets, stratified for classes. Otherwise take each fold's leading rows.
+    """
+    experiment = _Experiment(estimator, X, y, sample_weight, cv, groups)
+    sizes = _absolute_sizes(train_sizes, len(experiment.splits[0][0]))
+    if shuffle:
+        experiment.shuffle(random_state)
+        if experiment.codes is not None:
+            sizes = np.unique(np.maximum(sizes, experiment.codes.max() + 1))
+    with _progress(estimator, len(sizes) * len(experiment.splits), verbose) as bar:
+        train, validation = experiment.nested_errors(estimator, sizes, lambda: bar is not None and bar.update())
+    sample = Sample.of(estimator, experiment.X, experiment.y, experiment.weights)
+    return LearningCurve(sizes, train, validation, experiment.metric, sample)
+
+
+def validation_curve(
+    estimator: Any,
+    X: Data,
+    y: Data,
+    *,
+    param_name: str,
+    param_range: Any,
+    cv: Any = 5,
+    sample_weight: Data = None,
+    groups: Data = None,
+    verbose: bool = False,
+) -> ValidationCurve:
+    """Training and validation errors over the values of one parameter, such as `degree`, `alpha` or `C`."""
+    experiment, values = _Experiment(estimator, X, y, sample_weight, cv, groups), np.asarray(param_range)
+    if values.ndim != 1 or not len(values):
+        raise ValueError("param_range must be a list of at least one value.")
+    models = [clone(estimator).set_params(**{param_name: value}) for value in values.tolist()]
+    errors = np.empty((2, len(values), len(experiment.splits)))
+    with _progress(estimator, errors[0].size, verbose) as bar:
+        advance = lambda: bar is not None and bar.update()  # noqa: E731
+        if isinstance(estimator, ExactModel) and param_name in ("alpha", "C"):
+            for model in models:
+                model._begin()
+            model = models[int(values.argmax())].set_params(verbose=False)
+            whole = experiment.read(model)
+            folds = _folds.make_folds(whole, experiment.splits, getattr(model, "class_weight", None))[1]
+            for f, (fold, (train, _)) in enumerate(zip(folds, experiment.splits, strict=True)):
+                plain = whole.subset(train) if experiment.classifier else fold.train
+                for place, result in _folds.walk(model, fold.train, param_name, values.astype(float), refine=False):
+                    errors[:, place, f] = [_folds.errors(model, rows, result.theta) for rows in (plain, fold.test)]
+                    advance()
+        else:
+            for place, model in enumerate(models):
+                errors[:, place] = experiment.nested_errors(model, None, advance)[:, 0]
+    return ValidationCurve(param_name, values, errors[0], errors[1], experiment.metric)

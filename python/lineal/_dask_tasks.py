@@ -1,0 +1,132 @@
+"""What Dask's workers run on a partition. Only plain sums come back."""
+
+from collections import Counter
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from lineal import _targets
+from lineal._features import explain_non_finite, read_features
+from lineal._native import core
+from lineal._polynomial import Basis
+from lineal._training import LocalRows, local_rows
+from lineal._types import Array, Data, Floats
+
+Part = tuple[Data, Data, Data]  # X, y and the weights
+State = dict[str, Any]
+
+
+def length(part: Data) -> int:
+    return int(part.shape[0])
+
+
+def _read(part: Part, threads: int, classes: Array | None = None, factors: Floats | None = None) -> LocalRows | None:
+    """None if the partition is empty."""
+    X, y, weights = part
+    features = read_features(X, threads, allow_empty=True)
+    if features.rows == 0 == length(y):
+        return None
+    weights = _targets.read_weights(weights, features.rows, allow_zero=True)
+    if classes is None:
+        return local_rows(features, _targets.read_targets(y, features.rows), weights, threads)
+    codes = _targets.read_known_labels(y, features.rows, classes)
+    if factors is not None:
+        weights = factors[codes] * (1 if weights is None else weights)
+    return local_rows(features, codes, weights, threads)
+
+
+def moments(part: Part, threads: int, basis: State | None = None, members: Array | None = None) -> dict[int, State]:
+    """The moments of the rows with each value of `members`; without it, all are under 0."""
+    rows = _read(part, threads)
+    if rows is None:
+        return {}
+    if basis is not None:
+        rows = local_rows(Basis(**basis).expand(rows.features, threads), rows.y, rows.weights, threads)
+    if members is None:
+        return {0: rows.moments().state()}
+    return {int(key): rows.subset(np.flatnonzero(members == key)).moments().state() for key in np.unique(members)}
+
+
+def merge_moments(*groups: dict[int, State]) -> dict[int, State]:
+    keys = sorted({key for group in groups for key in group})
+    return {key: merged([group[key] for group in groups if key in group]).state() for key in keys}
+
+
+def merged(states: list[State]) -> core.Moments:
+    return reduce(lambda a, b: a.merged(b, 1), map(core.Moments, states))
+
+
+def relabel(group: dict[int, State], key: int) -> dict[int, State]:
+    return {key: state for state in group.values()}
+
+
+def census(part: Part, threads: int, classes: Array | None = None, factors: Floats | None = None) -> State | None:
+    """The rows, the columns' statistics, and each class's total weight."""
+    if classes is None and length(part[1]):
+        classes = _targets.read_labels(part[1], length(part[1]))[0]
+    rows = _read(part, threads, np.empty(0) if classes is None else classes, factors)
+    if rows is None or classes is None:
+        return None
+    with rows.explaining():
+        statistics = rows.dataset.statistics(threads).state()
+    totals = dict(zip(classes.tolist(), np.bincount(rows.y, rows.weights, len(classes)).tolist(), strict=True))
+    return {"rows": rows.features.rows, "statistics": statistics, "totals": totals, "dtype": classes.dtype}
+
+
+def merge_censuses(*censuses: State | None) -> State | None:
+    found = [census for census in censuses if census is not None]
+    if not found:
+        return None
+    totals: Counter[Any] = Counter()
+    for census in found:
+        totals.update(census["totals"])
+    return {
+        "rows": sum(census["rows"] for census in found),
+        "statistics": reduce(core.Statistics.merged, (core.Statistics(census["statistics"]) for census in found)).state(),
+        "totals": dict(totals),
+        "dtype": np.result_type(*(census["dtype"] for census in found)),
+    }
+
+
+def loss_sums(part: Part, threads: int, classes: Array, factors: Floats | None, outputs: int, first_class: int, request: tuple[Any, ...]) -> State | None:
+    rows = _read(part, threads, classes, factors)
+    if rows is None:
+        return None
+    loss = core.sigmoid_loss(1, first_class) if outputs == 1 else core.softmax_loss(outputs)
+    return core.part_sums(rows.dataset, loss, *request, threads)
+
+
+def left_out_errors(part: Part, threads: int, family: tuple[Any, ...]) -> State | None:
+    rows = _read(part, threads)
+    return None if rows is None else {"sums": rows.leave_one_out(family, False)[0]}
+
+
+def add(*sums: State | None) -> State | None:
+    found = [part for part in sums if part is not None]
+    return {name: sum(part[name] for part in found) for name in found[0]} if found else None
+
+
+def respond(X: Data, model: Any, response: int, empty: Array) -> Array:
+    return empty if length(X) == 0 else np.asarray(model._respond(X, response))
+
+
+def score_sums(part: Part, threads: int, model: Any) -> State | None:
+    """Statistics whose means are the accuracy, or of the targets and their residuals."""
+    X, y, weights = part
+    if length(X) == 0:
+        return None
+    predictions = model.predict(X).reshape(length(X), -1)
+    if is_classifier(model):
+        y = _targets.as_array(y, "y")
+        _targets.require_rows(y, length(X), "y")
+        values = predictions == y.reshape(-1, 1)
+    else:
+        y = _targets.read_targets(y, length(X)).reshape(predictions.shape).astype(float)
+        values = np.column_stack([y, y - predictions])
+    try:
+        statistics = core.Dataset(values, None, _targets.read_weights(weights, length(X), allow_zero=True)).statistics(threads)
+    except core.NonFinite:
+        raise explain_non_finite(read_features(X, threads), y) from None
+    return {"rows": length(X), "statistics": statistics.state(), "totals": {}, "dtype": bool}

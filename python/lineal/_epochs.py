@@ -1,0 +1,230 @@
+"""The epoch loop. C++ runs each epoch, given its step sizes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import floor, inf, isfinite, log10, nan
+from typing import Any
+
+import numpy as np
+
+from lineal import schedules
+from lineal._native import core
+from lineal._stopping import EarlyStopping, Plateau
+from lineal._training import LocalRows
+from lineal._types import Floats
+
+Schedule = Callable[[int], float]
+History = dict[str, list[float]]
+
+EVERY_ROW = 2**62
+_STEPS_AT_ONCE = 1 << 18
+
+
+class DivergenceError(ValueError):
+    """Gradient descent's steps were too long.
+
+    Attributes
+    ----------
+    history : dict
+        As `history_`, up to the failure.
+    safe_learning_rate : float
+        A constant step size that cannot diverge on this data.
+    """
+
+    def __init__(self, message: str, history: History | None = None, safe_learning_rate: float = nan) -> None:
+        super().__init__(message)
+        self.history = self.history_ = history
+        self.safe_learning_rate = safe_learning_rate
+
+
+@dataclass
+class Settings:
+    """An estimator's parameters in the engine's terms: minimise scale · mean loss + l1 |w| + l2 w² / 2."""
+
+    batch_size: int | str
+    schedule: Schedule | None  # None is automatic
+    scale: float
+    l1: float
+    l2: float
+    max_epochs: int
+    plateau: Callable[[], Plateau] | None
+    shuffle: bool
+    early_stopping: EarlyStopping | None
+    standardize: bool = False
+    penalty_weights: Any = None
+    record_path: bool = False
+    normalise_weights: bool = True
+    blow_up: float = 10  # a loss this many times the starting one is divergence
+    average_from: int | None = None  # the update from which iterates are averaged
+    cuts_rate: bool = False  # on a plateau, divide the step by 5 instead of stopping
+
+    def rows_per_batch(self, rows: int, is_sparse: bool) -> int:
+        if self.batch_size == "full":
+            return rows
+        if not isinstance(self.batch_size, str):
+            return min(int(self.batch_size), rows)
+        if self.schedule is not None:
+            return min(32, rows)
+        return max(1, min(rows // 16, 1 if is_sparse else min(max(rows // 1000, 8), 1024)))
+
+
+def step_sizes(schedule: Schedule, first: int, count: int) -> Floats:
+    if type(schedule).__module__ == schedules.__name__:
+        rates = np.asarray(schedule(np.arange(first, first + count)))  # type: ignore[arg-type]
+    else:
+        rates = np.fromiter(map(schedule, range(first, first + count)), float, count)
+    if not (rates.min() >= 0 and rates.max() < inf):
+        bad = np.flatnonzero(~np.isfinite(rates) | (rates < 0))[0]
+        raise ValueError(f"learning_rate must be finite and not negative, but at t={first + bad} it is {rates[bad]}.")
+    return rates
+
+
+def new_path(steps: int, outputs: int, cols: int) -> Floats:
+    core.require_memory(24.0 * steps * outputs * (cols + 1), "record_path")
+    return np.empty((steps, cols + 1, outputs))
+
+
+def public_path(parts: list[Floats]) -> Floats:
+    """Updates × (outputs ×) parameters, with the intercept first."""
+    path = np.roll(np.concatenate(parts), 1, axis=1).transpose(0, 2, 1)
+    return path[:, 0] if path.shape[1] == 1 else path
+
+
+def divergence(rows: LocalRows, batches: core.Batches, settings: Settings, history: History) -> ValueError:
+    """Blames the data if it is not finite, and otherwise the step size."""
+    worst = max(abs(core.worst_entry(part)[2]) for part in (rows.features.source, rows.y))
+    if settings.schedule is None or not worst < 1e150 or np.isnan(core.worst_entry(rows.y)[2]):
+        return rows.explain()
+    mean_weight = rows.weight / rows.dataset.rows if settings.normalise_weights else 1
+    l2 = settings.l2 * (1 if settings.penalty_weights is None else np.max(settings.penalty_weights))
+    if settings.standardize:
+        l2 *= rows.dataset.statistics(rows.threads).variance.max()
+    safe = 1 / (batches.curvature(rows.threads) / mean_weight + l2)
+    unit = 10.0 ** floor(log10(safe))
+    safe = float(f"{floor(safe / unit) * unit:.0e}")
+    return DivergenceError(
+        f"Gradient descent diverged: the learning_rate is too large. A step size of {safe:g} is safe on this "
+        'data. Or use learning_rate="auto", or scale the features.',
+        history,
+        safe,
+    )
+
+
+@dataclass
+class Descent:
+    """One run of gradient descent from `theta`, at update number `t`."""
+
+    settings: Settings
+    rows: LocalRows
+    loss: core.Loss
+    intercept: bool
+    penalty: core.Penalty
+    theta: Floats
+    t: int
+    seed: int
+    validation: LocalRows | None
+    history: History = field(default_factory=lambda: {"train_loss": [], "validation_loss": [], "learning_rate": []})
+    path: list[Floats] = field(default_factory=list)
+    converged: bool = False
+    best_epoch: int = 0
+
+    def __post_init__(self) -> None:
+        settings, rows = self.settings, self.rows
+        count = rows.dataset.rows
+        self.batches = self._batches(rows, settings.rows_per_batch(count, rows.features.is_sparse))
+        self.mean_weight = rows.weight / count if settings.normalise_weights else 1
+        self.rate_factor = 1.0
+        self.average, self.averaged = np.zeros_like(self.theta), 0
+        self.zero_loss = self._mean_loss(self.batches, None, 4096)
+        self.start_loss = max(self.zero_loss, self._mean_loss(self.batches, self.theta, 4096) if self.theta.any() else 0)
+        with rows.explaining():
+            automatic = settings.schedule is None
+            self.statistics = rows.dataset.statistics(rows.threads) if automatic or settings.standardize else None
+        if self.statistics is not None and automatic:
+            self.automatic = core.AutomaticDescent(
+                self.batches, self.theta, self.penalty, self.statistics, self.mean_weight, rows.threads
+            )
+
+    def _batches(self, rows: LocalRows, size: int) -> core.Batches:
+        return core.Batches(rows.dataset, self.loss, self.intercept, size, self.settings.scale, rows.threads)
+
+    def _mean_loss(self, batches: core.Batches, theta: Floats | None, most: int = EVERY_ROW) -> float:
+        total, weight = batches.sample_loss(theta, most, self.rows.threads)
+        return total / weight if weight else self._mean_loss(batches, theta)
+
+    def _room(self, steps: int) -> Floats | None:
+        if not self.settings.record_path:
+            return None
+        core.require_memory(3.0 * sum(part.nbytes for part in self.path[-1:]) * len(self.path), "record_path")
+        self.path.append(new_path(steps, len(self.theta), self.rows.features.cols))
+        return self.path[-1]
+
+    def _epoch(self) -> tuple[float, float, float]:
+        """The summed loss that it met, the penalty at its end, and its first step size."""
+        settings, batches, threads = self.settings, self.batches, self.rows.threads
+        steps = batches.count
+        if settings.shuffle:
+            batches.shuffle((self.seed << 32) + self.t)
+        if settings.schedule is None:
+            self.theta, total, penalty, rate = self.automatic.epoch(self._room(steps), threads)
+            self.t += steps
+            return total, penalty, rate
+        total = 0.0
+        stretch = _STEPS_AT_ONCE if settings.average_from is None else max(1, steps // 64)
+        for first in range(0, steps, stretch):
+            rates = self.rate_factor * step_sizes(settings.schedule, self.t, min(stretch, steps - first))
+            if first == 0:
+                rate = float(rates[0])
+            self.theta, met, penalty = batches.textbook_steps(
+                self.theta, first, rates, self.penalty, self.statistics, self.mean_weight, self._room(len(rates)), threads
+            )
+            total += met
+            self.t += len(rates)
+            if settings.average_from is not None and self.t >= settings.average_from and isfinite(penalty):
+                self.averaged += len(rates)
+                self.average += (self.theta - self.average) * (len(rates) / self.averaged)
+        return total, penalty, rate
+
+    @property
+    def result(self) -> Floats:
+        return self.average.copy() if self.averaged else self.theta
+
+    def run(self, show: Callable[[History], None] | None) -> tuple[Floats, float, float]:
+        """Returns the parameters, their mean loss, and their objective."""
+        settings, history = self.settings, self.history
+        stopping = settings.early_stopping
+        plateau = settings.plateau() if settings.plateau else None
+        patience = Plateau(stopping.patience, stopping.tol, cumulative=True) if stopping else None
+        held_out = self._batches(self.validation, 1) if self.validation else None
+        best, lowest, earlier = (self.theta, 0.0), inf, inf
+        for epoch in range(settings.max_epochs):
+            total, penalty, rate = self._epoch()
+            loss = total / self.rows.weight
+            checked = self._mean_loss(held_out, self.result) if held_out else nan
+            for values, value in zip(history.values(), (loss, checked, rate), strict=True):
+                values.append(value)
+            if not isfinite(loss + penalty) or self._blew_up(loss / 100 if loss > earlier else 0):
+                raise divergence(self.rows, self.batches, settings, history)
+            if self.validation and not isfinite(checked):
+                raise self.validation.explain()
+            earlier = loss
+            if show:
+                show(history)
+            if (score := checked if held_out else loss + penalty) < lowest:
+                best, lowest, self.best_epoch = (self.result, penalty), score, epoch
+            self.converged = bool(plateau and plateau.reached(loss + penalty)) | bool(patience and patience.reached(checked))
+            if self.converged and settings.cuts_rate and rate > 1e-6:
+                self.rate_factor /= 5
+                self.converged = False
+                for counter in filter(None, (plateau, patience)):
+                    counter.waited = 0
+            if self.converged:
+                break
+        theta, penalty = best if stopping and stopping.restore_best else (self.result, penalty)
+        loss = self._mean_loss(self.batches, theta)
+        if not isfinite(loss) or self._blew_up(loss):
+            raise divergence(self.rows, self.batches, settings, history)
+        return theta, loss, loss + penalty
+
+    def _blew_up(self, loss: float) -> bool:
+        return self.settings.schedule is not None and loss > self.settings.blow_up * self.start_loss

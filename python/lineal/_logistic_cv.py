@@ -1,0 +1,114 @@
+"""Logistic and softmax regression with the penalty chosen by cross-validation."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from lineal import _folds
+from lineal._base import Classifier, make_report
+from lineal._cross_validation import CrossValidated
+from lineal._logistic import LOGISTIC_RULES, LogisticRegression
+from lineal._parameters import BOOLEAN, NONE, RULES, STRENGTH, Rule, arguments, each, integer
+from lineal._training import read_classification
+from lineal._types import Data
+
+
+class LogisticRegressionCV(Classifier, CrossValidated):
+    """`LogisticRegression` with the C and l1_ratio of best cross-validated score.
+
+    Parameters
+    ----------
+    Cs : int or list
+        The grid, or how many values to space from 1e-4 to 1e4.
+    l1_ratios : list
+    cv : int, splitter or list of splits
+        Five stratified folds by default.
+    scoring : str or scorer, optional
+        By default the log loss. `score` is the accuracy either way.
+    refit : bool
+        Fit all rows with the best penalty; otherwise average each fold's best model.
+    rule : "min" or "1se"
+        "1se" takes the smallest C whose score is within one standard error of the best.
+
+    The others are those of `LogisticRegression`.
+
+    Attributes
+    ----------
+    C_, l1_ratio_, Cs_, l1_ratios_, classes_, coef_, intercept_, report_
+    scores_, n_iter_ : array, folds × l1_ratios × Cs
+    coefs_paths_ : array, folds × l1_ratios × Cs × outputs × parameters
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = LOGISTIC_RULES | {
+        "Cs": integer(1) | each(STRENGTH),
+        "l1_ratios": NONE | each(RULES["l1_ratio"]),
+        "refit": BOOLEAN,
+        "use_legacy_attributes": Rule(lambda v: v is False, "False, the only layout of attributes here"),
+    }
+    Cs: Any
+    l1_ratios: Any
+    penalty: str
+    scoring: Any
+    class_weight: Any
+    refit: bool
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 10,
+        l1_ratios: Any = (0.0,),
+        fit_intercept: bool = True,
+        cv: Any = None,
+        dual: bool = False,
+        penalty: str = "deprecated",
+        scoring: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        refit: bool = True,
+        intercept_scaling: float = 1.0,
+        random_state: Any = None,
+        use_legacy_attributes: bool = False,
+        rule: str = "min",
+        multi_class: str = "multinomial",
+        threshold: float = 0.5,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+    ) -> None:
+        self.__dict__.update(arguments(locals()))
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
+        """Choose the penalty, and fit with it. `groups` go to the splitter."""
+        started, threads = self._begin()
+        model = self._plain(LogisticRegression, penalty="deprecated")
+        model._warn_of_liblinear()
+        whole = read_classification(X, y, sample_weight, None, threads)
+        rows, folds = _folds.make_folds(whole, _folds.split(self.cv, X, whole.y, groups, classifier=True), self.class_weight)
+        Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.asarray(self.Cs, dtype=float)
+        ratios = {"l1": [1.0], "l2": [0.0]}.get(self.penalty) or np.ravel(0.0 if self.l1_ratios is None else self.l1_ratios).tolist()
+        grids = np.tile(Cs, (len(ratios), 1))
+        search = self._search(model, X, folds, "C", ratios, grids, self.scoring or "neg_log_loss", keep=True)
+        paths = np.array(search.thetas)
+        if self.refit:
+            ratio, place = search.best(self.rule, -grids)
+            model.set_params(C=Cs[place], l1_ratio=ratios[ratio])
+            fitted = self._refit(model, rows, search, started, paths[:, ratio, place].mean(axis=0))
+        else:
+            chosen, places = np.array([search.best("min", -grids, fold) for fold in range(len(folds))]).T
+            model.set_params(C=Cs[places].mean(), l1_ratio=np.take(ratios, chosen).mean())
+            fitted = model._shaped(rows, paths[np.arange(len(folds)), chosen, places].mean(axis=0))
+            fitted["report_"] = make_report("average", int(search.iterations.max()), search.passes, np.nan, np.nan, True, started)
+        fitted |= {
+            "C_": float(model.C),
+            "l1_ratio_": float(model.l1_ratio),
+            "Cs_": Cs,
+            "l1_ratios_": np.array(ratios),
+            "scores_": search.scores,
+            "n_iter_": search.iterations,
+            "coefs_paths_": paths if self.fit_intercept else paths[..., :-1],
+        }
+        return self._store(rows.features, fitted)

@@ -1,0 +1,219 @@
+"""scikit-learn's SGD estimators, translated to the gradient-descent engine."""
+
+from functools import partial
+from math import inf
+from typing import Any, ClassVar, Self
+
+from sklearn.utils.metaestimators import available_if
+
+from lineal import _targets, schedules
+from lineal._base import SparseCoefficients
+from lineal._descent import DescentClassifier, DescentModel, DescentRegressor
+from lineal._epochs import DivergenceError, Schedule, Settings
+from lineal._features import Features
+from lineal._native import core
+from lineal._parameters import BOOLEAN, NONE, RULES, Rule, arguments, integer, number, one_of
+from lineal._stopping import EarlyStopping, Plateau
+from lineal._training import LocalRows
+from lineal._types import Array, Data, Floats
+
+SGD_RULES = RULES | {
+    "average": BOOLEAN | integer(1),
+    "early_stopping": BOOLEAN,
+    "eta0": number(0),
+    "l1_ratio": NONE | RULES["l1_ratio"],
+    "learning_rate": one_of("constant", "optimal", "invscaling", "adaptive", "auto"),
+    "max_iter": integer(1),
+    "n_iter_no_change": integer(1),
+    "penalty": one_of("l2", "l1", "elasticnet", None),
+    "power_t": number(0),
+    "tol": NONE | RULES["tol"],
+    "validation_fraction": number(0, 1, open_low=True, open_high=True),
+}
+
+
+class StochasticDescent(DescentModel):
+    penalty: str | None
+    alpha: float
+    l1_ratio: float | None
+    max_iter: int
+    tol: float | None
+    shuffle: bool
+    learning_rate: str
+    eta0: float
+    power_t: float
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: int
+    average: bool | int
+    _blow_up = 10.0
+
+    @property
+    def t_(self) -> float:
+        """One more than the number of updates."""
+        if not self.__sklearn_is_fitted__():
+            raise AttributeError("t_")
+        return self._updates + 1.0
+
+    def _schedule(self) -> Schedule | None:
+        if self.learning_rate == "auto":
+            return None
+        if self.learning_rate == "optimal":  # Bottou's: 1 / (alpha (t + t0))
+            if self.alpha == 0:
+                raise ValueError("alpha must be > 0 since learning_rate is 'optimal', which divides by it.")
+            first = self.alpha**-0.25
+            return schedules.InverseTime(first, first * self.alpha)
+        if self.learning_rate == "invscaling":
+            return schedules.InverseScaling(self.eta0, self.power_t)
+        return schedules.Constant(self.eta0)
+
+    def _settings(self) -> Settings:
+        ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
+        if ratio is None:
+            raise ValueError("l1_ratio must be set when penalty is 'elasticnet'")
+        alpha = self.alpha if self.penalty else 0.0
+        stopping = EarlyStopping(self.n_iter_no_change, self.tol or 0.0, self.validation_fraction)
+        watches_loss = self.tol is not None and not self.early_stopping
+        return Settings(
+            batch_size=1,
+            schedule=self._schedule(),
+            scale=1.0,
+            l1=alpha * ratio,
+            l2=alpha * (1 - ratio),
+            max_epochs=self.max_iter,
+            plateau=partial(Plateau, self.n_iter_no_change, self.tol or 0.0) if watches_loss else None,
+            shuffle=self.shuffle,
+            early_stopping=stopping if self.early_stopping and self.tol is not None else None,
+            normalise_weights=self.learning_rate == "auto",
+            blow_up=self._blow_up,
+            average_from=int(self.average) or None,
+            cuts_rate=self.learning_rate == "adaptive",
+        )
+
+    def fit(self, X: Data, y: Data, coef_init: Data = None, intercept_init: Data = None, sample_weight: Data = None) -> Self:
+        """Fit the model by steps on one row at a time."""
+        return self._fit(X, y, sample_weight, None, None, coef_init, intercept_init)
+
+
+class SGDRegressor(DescentRegressor, StochasticDescent, SparseCoefficients):
+    """Takes the parameters of scikit-learn's `SGDRegressor`, for the squared error.
+
+    Where the default schedule diverges, as it does on unscaled data, the fit starts again with
+    `learning_rate="auto"`, and `report_.solver` is "sgd-auto". Any other schedule that diverges raises.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = SGD_RULES | {"loss": one_of("squared_error")}
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        random_state: Any = None,
+        learning_rate: str = "invscaling",
+        eta0: float = 0.01,
+        power_t: float = 0.25,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        warm_start: bool = False,
+        average: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.__dict__.update(arguments(locals()))
+
+    def _has_default_schedule(self) -> bool:
+        return (self.learning_rate, self.eta0, self.power_t) == ("invscaling", 0.01, 0.25)
+
+    def _read(self, X: Data, y: Data, sample_weight: Data, threads: int) -> LocalRows:
+        return super()._read(X, _one_target(y), sample_weight, threads)
+
+    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
+        return {"coef_": coef[0], "intercept_": intercept}
+
+    def fit(self, X: Data, y: Data, coef_init: Data = None, intercept_init: Data = None, sample_weight: Data = None) -> Self:
+        """Fit the model by steps on one row at a time."""
+        try:
+            return super().fit(X, y, coef_init, intercept_init, sample_weight)
+        except DivergenceError:
+            if not self._has_default_schedule():
+                raise
+        plateau = None if self.tol is None else partial(Plateau, self.n_iter_no_change, relative=self.tol)
+        return self._fit(X, y, sample_weight, None, None, coef_init, intercept_init, schedule=None, plateau=plateau)
+
+    def _partial_fit(self, features: Features, y: Array, weights: Floats | None, classes: Array, started: float, automatic: bool = False) -> Self:
+        y = y if y.ndim == 1 else _one_target(y)
+        report = self.__dict__.get("report_")
+        if not (report and report["solver"] == "sgd-auto" and self._has_default_schedule()):
+            try:
+                return super()._partial_fit(features, y, weights, classes, started)
+            except DivergenceError:
+                if not self._has_default_schedule():
+                    raise
+        return super()._partial_fit(features, y, weights, classes, started, automatic=True)
+
+
+def _one_target(y: Data) -> Array:
+    return _targets.as_one_column(_targets.as_array(y, "y"))
+
+
+def _has_probabilities(model: "SGDClassifier") -> bool:
+    if model.loss != "log_loss":
+        raise AttributeError(f"probability estimates are not available for loss={model.loss!r}")
+    return True
+
+
+class SGDClassifier(DescentClassifier, StochasticDescent):
+    """Takes the parameters of scikit-learn's `SGDClassifier`, for the hinge and the log loss.
+
+    More than two classes are fitted one against the rest, all in the same passes.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = SGD_RULES | {"loss": one_of("hinge", "log_loss")}
+    _blow_up = inf  # the default schedule starts with steps that raise the loss on any data
+
+    def __init__(
+        self,
+        loss: str = "hinge",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        learning_rate: str = "optimal",
+        eta0: float = 0.01,
+        power_t: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        average: bool | int = False,
+        threshold: float = 0.5,
+    ) -> None:
+        self.__dict__.update(arguments(locals()))
+
+    loss: str
+
+    def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
+        if self.loss != "hinge":
+            return super()._loss(classes, target_shape)
+        return core.hinge_loss(1, 1) if len(classes) == 2 else core.hinge_loss(len(classes), 0)
+
+    predict_proba = available_if(_has_probabilities)(DescentClassifier.predict_proba)
+    predict_log_proba = available_if(_has_probabilities)(DescentClassifier.predict_log_proba)
