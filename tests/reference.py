@@ -28,7 +28,9 @@ def text(name, target="y"):
     from sklearn.feature_extraction.text import TfidfTransformer
 
     path = real_file(f"{name}_counts.npz")
-    return TfidfTransformer().fit_transform(sparse.load_npz(path).astype(float)), np.load(path)[target].astype(float)
+    return TfidfTransformer().fit_transform(sparse.load_npz(path).astype(float)), np.load(path)[
+        target
+    ].astype(float)
 
 
 def nist(name):
@@ -53,7 +55,11 @@ def problem(rows, cols, *, classes=0, density=1.0, seed=0, raw=False):
     coef = rng.standard_normal((cols, max(classes, 1))) * (rng.random((cols, 1)) < max(0.3, 2 / cols))
     score = X @ coef
     score *= 2 / (score.std() or 1)
-    y = np.argmax(score + rng.gumbel(size=score.shape), axis=1) if classes else score[:, 0] + 3 + rng.standard_normal(rows)
+    y = (
+        np.argmax(score + rng.gumbel(size=score.shape), axis=1)
+        if classes
+        else score[:, 0] + 3 + rng.standard_normal(rows)
+    )
     if classes:
         y[:classes] = np.arange(classes)
     if raw:
@@ -96,7 +102,9 @@ def residuals(model, X, y):
 def cross_entropy(model, X, y, weights=None):
     s = scores(model, X)
     s = np.c_[np.zeros(len(s)), s] if s.shape[1] == 1 else s
-    return np.average(logsumexp(s, axis=1) - s[np.arange(len(y)), np.searchsorted(model.classes_, y)], weights=weights)
+    return np.average(
+        logsumexp(s, axis=1) - s[np.arange(len(y)), np.searchsorted(model.classes_, y)], weights=weights
+    )
 
 
 def kkt_violation(model, X, y, l1, l2, weights=None):

@@ -32,14 +32,24 @@ def scoring(model):
 def test_learning_curve_equals_scikit_learn(model, shape):
     X, y = problem(*shape, classes=3)
     curve = learning_curve(model, X, y, [0.4, 0.7, 1.0], cv=3, shuffle=False)
-    sizes, train, test = model_selection.learning_curve(model, X, y, train_sizes=[0.4, 0.7, 1.0], cv=3, scoring=scoring(model))
+    sizes, train, test = model_selection.learning_curve(
+        model, X, y, train_sizes=[0.4, 0.7, 1.0], cv=3, scoring=scoring(model)
+    )
     assert np.array_equal(curve.train_sizes, sizes)
-    assert_allclose([curve.train_errors, curve.validation_errors], [-train, -test], rtol=1e-3 if hasattr(model, "predict_proba") else 1e-6, atol=1e-12)
+    assert_allclose(
+        [curve.train_errors, curve.validation_errors],
+        [-train, -test],
+        rtol=1e-3 if hasattr(model, "predict_proba") else 1e-6,
+        atol=1e-12,
+    )
 
 
 def test_shuffled_subsets_do_not_depend_on_the_route():
     X, y = problem(30_000, 5)
-    direct, copied = (learning_curve(model, X, y, random_state=0) for model in (lineal.Ridge(), make_pipeline(lineal.Ridge())))
+    direct, copied = (
+        learning_curve(model, X, y, random_state=0)
+        for model in (lineal.Ridge(), make_pipeline(lineal.Ridge()))
+    )
     assert_allclose(direct.validation_errors, copied.validation_errors)
 
 
@@ -56,7 +66,9 @@ def test_shuffled_subsets_do_not_depend_on_the_route():
 def test_validation_curve_equals_scikit_learn(model, name, values):
     X, y = problem(300, 3, classes=3)
     curve = validation_curve(model, X, y, param_name=name, param_range=values)
-    train, test = model_selection.validation_curve(model, X, y, param_name=name, param_range=values, scoring=scoring(model))
+    train, test = model_selection.validation_curve(
+        model, X, y, param_name=name, param_range=values, scoring=scoring(model)
+    )
     assert_allclose([curve.train_errors, curve.validation_errors], [-train, -test], rtol=1e-5)
     assert curve.best == values[test.mean(axis=1).argmax()]
 
@@ -75,7 +87,10 @@ def test_diagnosis_on_a_noisy_quadratic(rows, seed):
 def test_diagnosis_of_other_models():
     X, y = make_circles(400, noise=0.2, factor=0.5, random_state=0)
     assert learning_curve(LogisticRegression(), X, y).diagnosis == "high bias"
-    assert learning_curve(make_pipeline(PolynomialFeatures(), LogisticRegression(C=100)), X, y).diagnosis == "good fit"
+    assert (
+        learning_curve(make_pipeline(PolynomialFeatures(), LogisticRegression(C=100)), X, y).diagnosis
+        == "good fit"
+    )
     X, y = problem(2000, 10)
     assert learning_curve(lineal.Ridge(1e5), X, y).diagnosis == "high bias"
     assert learning_curve(lineal.Ridge(), X, np.random.default_rng(1).permutation(y)).diagnosis == "good fit"

@@ -33,14 +33,21 @@ MODELS = [
 
 @pytest.fixture(scope="module")
 def client():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster, set_as_default=False) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 
 def sorted_problem():
     X, y = problem(1500, 5, classes=3)
     order = np.argsort(y)
-    return X[order] * [1, 100, 1, 1, 1] + [0, 0, 1e4, 0, 0], y[order], np.random.default_rng(0).integers(0, 4, 1500)
+    return (
+        X[order] * [1, 100, 1, 1, 1] + [0, 0, 1e4, 0, 0],
+        y[order],
+        np.random.default_rng(0).integers(0, 4, 1500),
+    )
 
 
 def as_frames(X, y, weights, read=lambda part: part):
@@ -56,7 +63,11 @@ def as_frames(X, y, weights, read=lambda part: part):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_gives_the_in_memory_answer(model, kind, client):
     X, y, weights = sorted_problem()
-    lazy = (da.from_array(X, (CHUNKS, 2)), da.from_array(y, 400), weights) if kind == "array" else as_frames(X, y, weights)
+    lazy = (
+        (da.from_array(X, (CHUNKS, 2)), da.from_array(y, 400), weights)
+        if kind == "array"
+        else as_frames(X, y, weights)
+    )
     expected = clone(model).fit(X, y, weights)
     with dask.config.set(scheduler="threads" if kind == "array" else client):
         found = clone(model).fit(*lazy)
@@ -69,7 +80,11 @@ def test_gives_the_in_memory_answer(model, kind, client):
     assert_allclose(getattr(found, "mse_path_", 0), getattr(expected, "mse_path_", 0))
 
 
-@pytest.mark.parametrize(("model", "most"), [(lineal.Lasso(0.01), 1), (lineal.LassoCV(cv=2), 1.2), (lineal.LogisticRegression(), 10)], ids=repr)
+@pytest.mark.parametrize(
+    ("model", "most"),
+    [(lineal.Lasso(0.01), 1), (lineal.LassoCV(cv=2), 1.2), (lineal.LogisticRegression(), 10)],
+    ids=repr,
+)
 def test_passes(model, most):
     reads = []
     X, y, _ = as_frames(*sorted_problem(), read=lambda part: reads.append(1) or part)
@@ -100,14 +115,19 @@ def test_parquet_with_text_labels(tmp_path):
     dd.from_pandas(table, npartitions=20).to_parquet(tmp_path)
     frame = dd.read_parquet(tmp_path)
     model = lineal.LogisticRegression().fit(frame[["a", "c"]], frame.label)
-    assert model.predict(frame[["a", "c"]]).compute().tolist() == lineal.LogisticRegression().fit(X[:, [0, 2]], table.label).predict(X[:, [0, 2]]).tolist()
+    assert (
+        model.predict(frame[["a", "c"]]).compute().tolist()
+        == lineal.LogisticRegression().fit(X[:, [0, 2]], table.label).predict(X[:, [0, 2]]).tolist()
+    )
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[["c", "a"]])
     with pytest.raises(ValueError, match="'label'"):
         lineal.Ridge().fit(frame, frame.a)
 
 
-@pytest.mark.parametrize("model", [lineal.GDRegressor(), lineal.SGDClassifier(), lineal.LogisticRegressionCV()], ids=repr)
+@pytest.mark.parametrize(
+    "model", [lineal.GDRegressor(), lineal.SGDClassifier(), lineal.LogisticRegressionCV()], ids=repr
+)
 def test_others_say_so(model):
     with pytest.raises(TypeError, match="Dask"):
         model.fit(da.ones((10, 2)), da.arange(10) % 2)

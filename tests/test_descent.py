@@ -12,7 +12,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import lineal
-from lineal import DivergenceError, EarlyStopping, GDClassifier, GDRegressor, SGDClassifier, SGDRegressor, schedules
+from lineal import (
+    DivergenceError,
+    EarlyStopping,
+    GDClassifier,
+    GDRegressor,
+    SGDClassifier,
+    SGDRegressor,
+    schedules,
+)
 
 LOSSES = {"squared": 0, "sigmoid": 2, "softmax": 4, "ovr": 3}
 
@@ -28,7 +36,11 @@ def textbook(X, y, loss, batch, rate, alpha, ratio, epochs, weights, factors=1.0
     X, weights = np.c_[np.ones(len(X)), X], weights / weights.mean()
     Y = y[:, None] if loss in ("squared", "sigmoid") else np.eye(y.max() + 1)[y]
     link = {"squared": lambda s: s, "softmax": lambda s: softmax(s, axis=1)}.get(loss, expit)
-    theta, path, penalised = np.zeros((Y.shape[1], X.shape[1])), [], alpha * np.r_[0, factors * np.ones(X.shape[1] - 1)]
+    theta, path, penalised = (
+        np.zeros((Y.shape[1], X.shape[1])),
+        [],
+        alpha * np.r_[0, factors * np.ones(X.shape[1] - 1)],
+    )
     for t, start in enumerate(list(range(0, len(X), batch)) * epochs):
         x, target, weight = (v[start : start + batch] for v in (X, Y, weights))
         gradient = (2 if loss == "squared" else 1) * ((link(x @ theta.T) - target).T * weight) @ x / len(x)
@@ -64,7 +76,10 @@ def excess(model, X, y):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_iterates_are_the_textbook_ones(loss, batch, alpha, ratio, container):
     X, y = problem(103, 60, classes=LOSSES[loss], density=0.08)
-    weights, rate = np.r_[np.ones(4), np.random.default_rng(0).integers(0, 4, 99)], schedules.InverseTime(0.02, 0.01)
+    weights, rate = (
+        np.r_[np.ones(4), np.random.default_rng(0).integers(0, 4, 99)],
+        schedules.InverseTime(0.02, 0.01),
+    )
     settings = {"batch_size": batch, "learning_rate": rate, "alpha": alpha, "l1_ratio": ratio}
     model = model_for(loss, **settings, max_epochs=3, tol=None, shuffle=False).fit(container(X), y, weights)
     path = textbook(X, y, loss, 103 if batch == "full" else batch, rate, alpha, ratio, 3, weights)
@@ -79,7 +94,9 @@ def test_iterates_are_the_textbook_ones(loss, batch, alpha, ratio, container):
 def test_penalty_weights_and_strong_decay(alpha, batch, container):
     X, y = problem(700, 30, density=0.1)
     factors = np.arange(30) % 3 / 2
-    model = GDRegressor(batch, 0.04, alpha, 0.5, max_epochs=2, tol=None, shuffle=False, penalty_weights=factors)
+    model = GDRegressor(
+        batch, 0.04, alpha, 0.5, max_epochs=2, tol=None, shuffle=False, penalty_weights=factors
+    )
     path = textbook(X, y, "squared", batch, lambda t: 0.04, alpha, 0.5, 2, np.ones(700), factors)
     assert_allclose(theta_of(model.fit(container(X), y)), path[-1], atol=1e-12)
 
@@ -87,8 +104,12 @@ def test_penalty_weights_and_strong_decay(alpha, batch, container):
 def test_large_batches_on_threads_and_float32():
     X, y = problem(9000, 120, classes=4)
     X = X.astype("f4")
-    model = GDClassifier(4000, 0.1, max_epochs=2, tol=None, shuffle=False, record_path=True, n_jobs=3).fit(X, y)
-    assert_allclose(model.path_, textbook(X, y, "softmax", 4000, lambda t: 0.1, 0, 0, 2, np.ones(9000)), atol=1e-12)
+    model = GDClassifier(4000, 0.1, max_epochs=2, tol=None, shuffle=False, record_path=True, n_jobs=3).fit(
+        X, y
+    )
+    assert_allclose(
+        model.path_, textbook(X, y, "softmax", 4000, lambda t: 0.1, 0, 0, 2, np.ones(9000)), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(
@@ -188,7 +209,9 @@ def test_validation_set_through_a_pipeline():
         model = GDRegressor(early_stopping=EarlyStopping()).set_fit_request(X_val=True, y_val=True)
         pipeline = Pipeline([("scale", StandardScaler()), ("fit", model)], transform_input=["X_val"])
         pipeline.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
-    assert min(model.history_["validation_loss"]) == pytest.approx(np.mean((pipeline.predict(X[200:]) - y[200:]) ** 2))
+    assert min(model.history_["validation_loss"]) == pytest.approx(
+        np.mean((pipeline.predict(X[200:]) - y[200:]) ** 2)
+    )
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -199,7 +222,9 @@ def test_partial_fit_carries_on_across_pickles(loss):
     classes = {} if loss == "squared" else {"classes": np.unique(y)}
     for part in np.split(np.arange(120), [1, 2, 50, 51]):
         model = pickle.loads(pickle.dumps(model.partial_fit(X[part], y[part], **classes)))
-    assert_allclose(theta_of(model), textbook(X, y, loss, 1, rate, 0.01, 0.5, 1, np.ones(120))[-1], atol=1e-12)
+    assert_allclose(
+        theta_of(model), textbook(X, y, loss, 1, rate, 0.01, 0.5, 1, np.ones(120))[-1], atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("rows", [1, 10, 2000])
@@ -222,7 +247,9 @@ def test_seed_and_warm_start():
     whole = GDRegressor(**settings, max_epochs=4, random_state=3).fit(X, y)
     halves = GDRegressor(**settings, max_epochs=2, random_state=3, warm_start=True).fit(X, y).fit(X, y)
     assert_array_equal(whole.coef_, halves.coef_)
-    assert not np.array_equal(whole.coef_, GDRegressor(**settings, max_epochs=4, random_state=4).fit(X, y).coef_)
+    assert not np.array_equal(
+        whole.coef_, GDRegressor(**settings, max_epochs=4, random_state=4).fit(X, y).coef_
+    )
     assert_array_equal(*(GDRegressor(random_state=1).fit(X, y).coef_ for _ in range(2)))
 
 
@@ -241,8 +268,18 @@ def test_history_and_progress(capsys):
 def test_sgd_follows_scikit_learn(loss, rate):
     X, y = problem(200, 5, classes=0 if loss == "squared_error" else 3)
     name = "SGDRegressor" if loss == "squared_error" else "SGDClassifier"
-    settings = {"loss": loss, "learning_rate": rate, "alpha": 0.5, "max_iter": 3, "tol": None, "shuffle": False}
-    ours, theirs = (getattr(module, name)(**settings).fit(X / 4, y, sample_weight=np.arange(200) % 2 + 0.5) for module in (lineal, linear_model))
+    settings = {
+        "loss": loss,
+        "learning_rate": rate,
+        "alpha": 0.5,
+        "max_iter": 3,
+        "tol": None,
+        "shuffle": False,
+    }
+    ours, theirs = (
+        getattr(module, name)(**settings).fit(X / 4, y, sample_weight=np.arange(200) % 2 + 0.5)
+        for module in (lineal, linear_model)
+    )
     assert_allclose(theta_of(ours), theta_of(theirs), atol=1e-9)
     assert (ours.t_, ours.intercept_.shape) == (theirs.t_, theirs.intercept_.shape)
 
@@ -254,10 +291,14 @@ def test_sgd_defaults_survive_unscaled_data():
         SGDRegressor(eta0=0.02).fit(X, 2 * X[:, 0])
 
 
-@pytest.mark.parametrize("settings", [{"average": True}, {"learning_rate": "adaptive"}, {"early_stopping": True}])
+@pytest.mark.parametrize(
+    "settings", [{"average": True}, {"learning_rate": "adaptive"}, {"early_stopping": True}]
+)
 def test_sgd_options_reach_the_optimum(settings):
     X, y = problem(5000, 5)
-    assert_allclose(SGDRegressor(**settings, random_state=0).fit(X, y).coef_, lineal.Ridge(0.5).fit(X, y).coef_, atol=0.06)
+    assert_allclose(
+        SGDRegressor(**settings, random_state=0).fit(X, y).coef_, lineal.Ridge(0.5).fit(X, y).coef_, atol=0.06
+    )
 
 
 def test_other_losses_are_refused_by_name():

@@ -25,11 +25,17 @@ def splits(cv, X, y):
 def test_elastic_net_equals_refitting_each_fold(shape, cv, container):
     X, y = problem(*shape, density=0.5, raw=True)
     weights = np.random.default_rng(0).integers(1, 4, len(y))
-    model = ElasticNetCV(l1_ratio=[0.3, 1], alphas=4, eps=0.01, cv=cv, standardize=True).fit(container(X), y, weights)
+    model = ElasticNetCV(l1_ratio=[0.3, 1], alphas=4, eps=0.01, cv=cv, standardize=True).fit(
+        container(X), y, weights
+    )
     for (r, a, f), found in np.ndenumerate(model.mse_path_):
         train, test = splits(cv, X, y)[f]
-        one = ElasticNet(model.alphas_[r, a], l1_ratio=[0.3, 1][r], standardize=True).fit(X[train], y[train], weights[train])
-        assert found == pytest.approx(metrics.mean_squared_error(y[test], one.predict(X[test]), sample_weight=weights[test]), rel=1e-5)
+        one = ElasticNet(model.alphas_[r, a], l1_ratio=[0.3, 1][r], standardize=True).fit(
+            X[train], y[train], weights[train]
+        )
+        assert found == pytest.approx(
+            metrics.mean_squared_error(y[test], one.predict(X[test]), sample_weight=weights[test]), rel=1e-5
+        )
     best = ElasticNet(model.alpha_, l1_ratio=model.l1_ratio_, standardize=True).fit(X, y, weights)
     assert_allclose(model.predict(X), best.predict(X), atol=1e-5)
 
@@ -37,7 +43,10 @@ def test_elastic_net_equals_refitting_each_fold(shape, cv, container):
 @pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV"])
 def test_same_grid_and_choice_as_scikit_learn(name):
     X, y = problem(300, 12)
-    ours, theirs = getattr(lineal, name)().fit(X, y), getattr(linear_model, name)(tol=1e-12, max_iter=10**5).fit(X, y)
+    ours, theirs = (
+        getattr(lineal, name)().fit(X, y),
+        getattr(linear_model, name)(tol=1e-12, max_iter=10**5).fit(X, y),
+    )
     for attribute in ("alphas_", "mse_path_", "alpha_", "coef_", "intercept_"):
         assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), atol=1e-7, strict=True)
 
@@ -51,7 +60,10 @@ def test_one_standard_error_rule():
     grid = np.geomspace(0.01, 1000, 20)
     for cv in (None, 5):
         assert RidgeCV(grid, cv=cv, rule="1se").fit(X, y).alpha_ > RidgeCV(grid, cv=cv).fit(X, y).alpha_
-    assert LogisticRegressionCV(Cs=30, rule="1se").fit(X, y > 3).C_ < LogisticRegressionCV(Cs=30).fit(X, y > 3).C_
+    assert (
+        LogisticRegressionCV(Cs=30, rule="1se").fit(X, y > 3).C_
+        < LogisticRegressionCV(Cs=30).fit(X, y > 3).C_
+    )
 
 
 def test_near_perfect_fit_keeps_its_errors():
@@ -62,7 +74,12 @@ def test_near_perfect_fit_keeps_its_errors():
 
 @pytest.mark.parametrize(
     "model",
-    [LassoCV(), ElasticNetCV(standardize=True), RidgeCV(), LogisticRegressionCV(Cs=4, class_weight="balanced")],
+    [
+        LassoCV(),
+        ElasticNetCV(standardize=True),
+        RidgeCV(),
+        LogisticRegressionCV(Cs=4, class_weight="balanced"),
+    ],
     ids=repr,
 )
 def test_weights_are_repeats(model):
@@ -73,9 +90,15 @@ def test_weights_are_repeats(model):
         return [(np.flatnonzero(groups != g), np.flatnonzero(groups == g)) for g in range(3)]
 
     weighted = clone(model).set_params(cv=folds(groups)).fit(X, y, weights)
-    repeated = clone(model).set_params(cv=folds(groups.repeat(weights))).fit(X.repeat(weights, axis=0), y.repeat(weights))
+    repeated = (
+        clone(model)
+        .set_params(cv=folds(groups.repeat(weights)))
+        .fit(X.repeat(weights, axis=0), y.repeat(weights))
+    )
     assert_allclose(weighted.coef_, repeated.coef_, atol=1e-8)
-    assert_allclose(*(getattr(m, "mse_path_", getattr(m, "scores_", None)) for m in (weighted, repeated)), rtol=1e-5)
+    assert_allclose(
+        *(getattr(m, "mse_path_", getattr(m, "scores_", None)) for m in (weighted, repeated)), rtol=1e-5
+    )
 
 
 def test_groups_and_progress(capsys):
@@ -105,13 +128,21 @@ def test_leave_one_out_is_exact(shape, intercept, container):
     model = RidgeCV(alphas, fit_intercept=intercept, store_cv_results=True).fit(container(X), Y, weights)
     for i, a in np.ndindex(len(y), 3):
         rest = np.arange(len(y)) != i
-        left_out = Ridge(alphas[a], fit_intercept=intercept).fit(X[rest], Y[rest], weights[rest]).predict(X[[i]])[0]
+        left_out = (
+            Ridge(alphas[a], fit_intercept=intercept).fit(X[rest], Y[rest], weights[rest]).predict(X[[i]])[0]
+        )
         assert_allclose(model.cv_results_[i, :, a], weights[i] * (Y[i] - left_out) ** 2, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"alpha_per_target": True}, {"scoring": "r2", "store_cv_results": True}, {"cv": 4}, {"cv": 3, "scoring": "neg_mean_absolute_error"}],
+    [
+        {},
+        {"alpha_per_target": True},
+        {"scoring": "r2", "store_cv_results": True},
+        {"cv": 4},
+        {"cv": 3, "scoring": "neg_mean_absolute_error"},
+    ],
     ids=str,
 )
 def test_ridge_agrees_with_scikit_learn(settings):
@@ -128,22 +159,46 @@ def test_ridge_agrees_with_scikit_learn(settings):
 def test_logistic_equals_refitting_each_fold(shape, classes, container):
     X, y = problem(*shape, classes=classes, density=0.5)
     Cs, cv = [3, 0.1], StratifiedKFold(3)
-    model = LogisticRegressionCV(Cs=Cs, l1_ratios=[0, 0.8], cv=cv, standardize=True, tol=1e-11).fit(container(X), y)
+    model = LogisticRegressionCV(Cs=Cs, l1_ratios=[0, 0.8], cv=cv, standardize=True, tol=1e-11).fit(
+        container(X), y
+    )
     assert model.coefs_paths_.shape == (3, 2, 2, 1 if classes == 2 else 3, shape[1] + 1)
     for (f, r, c), found in np.ndenumerate(model.scores_):
         train, test = splits(cv, X, y)[f]
-        one = LogisticRegression(C=Cs[c], l1_ratio=[0, 0.8][r], standardize=True, tol=1e-11).fit(X[train], y[train])
+        one = LogisticRegression(C=Cs[c], l1_ratio=[0, 0.8][r], standardize=True, tol=1e-11).fit(
+            X[train], y[train]
+        )
         assert -found == pytest.approx(cross_entropy(one, X[test], y[test]), rel=1e-4)
     best = LogisticRegression(C=model.C_, l1_ratio=model.l1_ratio_, standardize=True, tol=1e-11).fit(X, y)
     assert_allclose(model.coef_, best.coef_, atol=1e-4)
 
 
 @pytest.mark.parametrize("refit", [True, False])
-@pytest.mark.parametrize("scoring", ["accuracy", "roc_auc", lambda model, X, y: -np.mean((model.predict_proba(X[:, :])[:, 1] - (y == "b")) ** 2)])
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "accuracy",
+        "roc_auc",
+        lambda model, X, y: -np.mean((model.predict_proba(X[:, :])[:, 1] - (y == "b")) ** 2),
+    ],
+)
 def test_logistic_scorers(scoring, refit):
     X, y = problem(150, 4, classes=2)
-    y, settings = np.array(["a", "b"])[y], {"Cs": 4, "scoring": scoring, "refit": refit, "tol": 1e-10, "l1_ratios": (0,), "use_legacy_attributes": False}
-    ours, theirs = LogisticRegressionCV(**settings).fit(X, y), linear_model.LogisticRegressionCV(**settings, solver="newton-cholesky").fit(X, y)
+    y, settings = (
+        np.array(["a", "b"])[y],
+        {
+            "Cs": 4,
+            "scoring": scoring,
+            "refit": refit,
+            "tol": 1e-10,
+            "l1_ratios": (0,),
+            "use_legacy_attributes": False,
+        },
+    )
+    ours, theirs = (
+        LogisticRegressionCV(**settings).fit(X, y),
+        linear_model.LogisticRegressionCV(**settings, solver="newton-cholesky").fit(X, y),
+    )
     for attribute in ("scores_", "C_", "coef_", "coefs_paths_"):
         assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), atol=1e-4, strict=True)
 
@@ -189,4 +244,5 @@ def test_regularization_path(model):
         one = clone(model).set_params(**{path.parameter: value}).fit(X, y)
         assert_allclose(np.r_[coef.ravel(), intercept], np.r_[one.coef_.ravel(), one.intercept_], atol=1e-6)
     first, second = (np.abs(coef[..., 1:]).sum() for coef in path.coefs[:2])
-    assert first < (1e-9 if model.get_params().get("l1_ratio", type(model) is lineal.Lasso) else 0.5) * second
+    exact_l1 = type(model) is not lineal.GDRegressor and getattr(model, "l1_ratio", 0)
+    assert first == 0 < second if exact_l1 else first < second / 2

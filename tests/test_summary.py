@@ -15,7 +15,12 @@ from lineal import GDRegressor, LinearRegression, LogisticRegression, Polynomial
 def test_nist_standard_errors(name):
     X, y, case = nist(name)
     plain = LinearRegression(fit_intercept=case["has_intercept"]).fit(X, y)
-    assert_allclose(summary(plain, X, y).std_err, case["std_err"], rtol=1e-6 if name == "Filip" else 1e-9, atol=1e-9 * (case["residual_sd"] == 0))
+    assert_allclose(
+        summary(plain, X, y).std_err,
+        case["std_err"],
+        rtol=1e-6 if name == "Filip" else 1e-9,
+        atol=1e-9 * (case["residual_sd"] == 0),
+    )
     if case["degree"] != "multi" and case["has_intercept"]:
         table = summary(PolynomialRegression(case["degree"]).fit(X[:, :1], y), X[:, :1], y)
         assert_allclose(table.std_err, case["std_err"], rtol=1e-10, atol=1e-9 * (case["residual_sd"] == 0))
@@ -28,12 +33,20 @@ def test_nist_standard_errors(name):
 def test_agrees_with_statsmodels(logistic, robust, intercept, container):
     X, y = problem(300, 4, classes=2 * logistic)
     X, weights = X + 1, np.random.default_rng(0).integers(0, 4, 300)
-    model = (LogisticRegression(C=np.inf) if logistic else LinearRegression()).set_params(fit_intercept=intercept)
+    model = (LogisticRegression(C=np.inf) if logistic else LinearRegression()).set_params(
+        fit_intercept=intercept
+    )
     ours = summary(model.fit(X, y, weights), container(X), y, weights, robust)
     design = (sm.add_constant(X) if intercept else X).repeat(weights, axis=0)
     kind = {"cov_type": "HC1" if robust else "nonrobust"}
-    theirs = sm.Logit(y.repeat(weights), design).fit(disp=0, **kind) if logistic else sm.OLS(y.repeat(weights), design).fit(use_t=True, **kind)
-    assert_allclose([ours.coef, ours.std_err, ours.statistic], [theirs.params, theirs.bse, theirs.tvalues], rtol=1e-7)
+    theirs = (
+        sm.Logit(y.repeat(weights), design).fit(disp=0, **kind)
+        if logistic
+        else sm.OLS(y.repeat(weights), design).fit(use_t=True, **kind)
+    )
+    assert_allclose(
+        [ours.coef, ours.std_err, ours.statistic], [theirs.params, theirs.bse, theirs.tvalues], rtol=1e-7
+    )
     assert_allclose(ours.p_value, theirs.pvalues, rtol=1e-5)
     assert_allclose(ours.conf_int(0.1), theirs.conf_int(0.1), rtol=1e-6)
 
@@ -57,7 +70,15 @@ def test_names_stay_text():
     assert "&lt;script&gt;" in table._repr_html_()
 
 
-@pytest.mark.parametrize(("model", "why"), [(Ridge(), "penal"), (LogisticRegression(), "penal"), (LogisticRegression(C=np.inf), "softmax"), (GDRegressor(), "exact")])
+@pytest.mark.parametrize(
+    ("model", "why"),
+    [
+        (Ridge(), "penal"),
+        (LogisticRegression(), "penal"),
+        (LogisticRegression(C=np.inf), "softmax"),
+        (GDRegressor(), "exact"),
+    ],
+)
 def test_refusals(model, why):
     X, y = problem(200, 2, classes=3)
     with pytest.raises((ValueError, TypeError), match=why):
@@ -70,9 +91,13 @@ def test_tables_of_the_elements_of_statistical_learning():
     train = np.load(real_file("prostate.npz"))["train"]
     X, y = ((X - X.mean(axis=0)) / X.std(axis=0, ddof=1))[train], y[train]
     ours, book = summary(LinearRegression().fit(X, y), X, y), tables["prostate"]["table_3_2"]
-    assert_allclose([ours.coef, ours.std_err, ours.statistic], [book["coef"], book["std_err"], book["z"]], atol=5e-3)
+    assert_allclose(
+        [ours.coef, ours.std_err, ours.statistic], [book["coef"], book["std_err"], book["z"]], atol=5e-3
+    )
     (X, y), book = real("saheart"), tables["saheart"]["table_4_2"]
-    X = pd.DataFrame(X, columns=np.load(real_file("saheart.npz"))["feature_names"].tolist())[book["terms"][1:]]
+    X = pd.DataFrame(X, columns=np.load(real_file("saheart.npz"))["feature_names"].tolist())[
+        book["terms"][1:]
+    ]
     ours = summary(LogisticRegression(C=np.inf).fit(X, y), X, y)
     assert_allclose([ours.coef, ours.std_err], [book["coef"], book["std_err"]], atol=5e-4)
     assert_allclose(ours.statistic, book["z"], atol=4e-3)  # the book's own are 0.0032 from an exact refit

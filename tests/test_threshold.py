@@ -15,7 +15,9 @@ def test_no_cut_is_better(seed, metric):
     options = {"sample_weight": weights} | ({"zero_division": 0} if metric in ("f1", "precision") else {})
     score = getattr(metrics, f"{metric}_score")
     found = tune_threshold(y, p, metric, sample_weight=weights)
-    assert score(y, p > found.threshold, **options) == pytest.approx(max(score(y, p > cut, **options) for cut in [-1, *set(p)]))
+    assert score(y, p > found.threshold, **options) == pytest.approx(
+        max(score(y, p > cut, **options) for cut in [-1, *set(p)])
+    )
     assert found.recall == pytest.approx(metrics.recall_score(y, p > found.threshold, sample_weight=weights))
 
 

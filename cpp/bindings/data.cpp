@@ -11,7 +11,10 @@ Dtype dtype_of(const py::array& array) {
   const Index size = array.itemsize(), log_size = std::countr_zero(std::size_t(size));
   switch (array.dtype().kind()) {
     case 'f':
-      return size == 8 ? Dtype::f64 : size == 4 ? Dtype::f32 : size == 2 ? Dtype::f16 : Dtype::extended;
+      return size == 8   ? Dtype::f64
+             : size == 4 ? Dtype::f32
+             : size == 2 ? Dtype::f16
+                         : Dtype::extended;
     case 'i':
       return Dtype(int(Dtype::i8) + log_size);
     case 'u':
@@ -25,8 +28,13 @@ Dtype dtype_of(const py::array& array) {
 Array array_of(const py::array& a) {
   if (a.ndim() != 1 && a.ndim() != 2) throw py::value_error("Expected a 1-D or 2-D array.");
   const bool matrix = a.ndim() == 2;
-  return {static_cast<const char*>(a.data()), dtype_of(a), a.itemsize(), a.shape(0),
-          matrix ? a.shape(1) : 1, a.strides(0), matrix ? a.strides(1) : 0};
+  return {static_cast<const char*>(a.data()),
+          dtype_of(a),
+          a.itemsize(),
+          a.shape(0),
+          matrix ? a.shape(1) : 1,
+          a.strides(0),
+          matrix ? a.strides(1) : 0};
 }
 
 HeldSource table(const std::vector<std::vector<py::array>>& columns, Index rows) {
@@ -40,15 +48,22 @@ HeldSource table(const std::vector<std::vector<py::array>>& columns, Index rows)
   return {table_source(std::move(views), rows), py::cast(columns)};
 }
 
-HeldSource sparse(const py::array& values, const py::array& indices, const Contiguous<Index>& starts,
-                  Index lines, Index width, bool by_columns, int threads) {
+HeldSource sparse(const py::array& values, const py::array& indices,
+                  const Contiguous<Index>& starts, Index lines, Index width, bool by_columns,
+                  int threads) {
   if (starts.size() != lines + 1) {
     throw py::value_error("The sparse matrix is corrupt: indptr does not match its shape.");
   }
-  Compressed matrix{Indices(starts.data(), starts.data() + starts.size()), width, indices.data(),
-                    indices.itemsize() == 8, static_cast<const char*>(values.data()), dtype_of(values)};
+  Compressed matrix{Indices(starts.data(), starts.data() + starts.size()),
+                    width,
+                    indices.data(),
+                    indices.itemsize() == 8,
+                    static_cast<const char*>(values.data()),
+                    dtype_of(values)};
   const Index stored = std::min(values.size(), indices.size());
-  auto source = run(threads, [&] { return std::make_shared<SparseSource>(std::move(matrix), stored, by_columns); });
+  auto source = run(threads, [&] {
+    return std::make_shared<SparseSource>(std::move(matrix), stored, by_columns);
+  });
   return {std::move(source), py::make_tuple(values, indices)};
 }
 
@@ -67,7 +82,8 @@ HeldDataset subset(const HeldDataset& whole, const Contiguous<Index>& rows) {
   Dataset data = whole.data;
   const Selection listed{rows.size(), 0, rows.data()};
   const Index limit = data.x->rows;
-  if (!std::all_of(rows.data(), rows.data() + rows.size(), [=](Index i) { return i >= 0 && i < limit; })) {
+  if (!std::all_of(rows.data(), rows.data() + rows.size(),
+                   [=](Index i) { return i >= 0 && i < limit; })) {
     throw py::index_error("A row index is out of bounds.");
   }
   data.rows = listed.slice(0, listed.count);
@@ -76,8 +92,8 @@ HeldDataset subset(const HeldDataset& whole, const Contiguous<Index>& rows) {
 
 // Plain data, for pickles. The scatter is left out where the root gives it.
 py::dict moments_state(const Moments& m) {
-  return py::dict("cols"_a = m.cols, "rows"_a = m.rows, "weight"_a = m.weight, "origin"_a = m.origin,
-                  "offset"_a = m.offset, "is_root"_a = m.root.size() > 0,
+  return py::dict("cols"_a = m.cols, "rows"_a = m.rows, "weight"_a = m.weight,
+                  "origin"_a = m.origin, "offset"_a = m.offset, "is_root"_a = m.root.size() > 0,
                   "matrix"_a = m.root.size() ? m.root : m.scatter, "resolution"_a = m.resolution,
                   "single_data"_a = m.single_data, "single_products"_a = m.single_products);
 }
@@ -94,7 +110,8 @@ Moments moments_from_state(const py::dict& state) {
   m.single_data = state["single_data"].cast<bool>();
   m.single_products = state["single_products"].cast<bool>();
   const Index n = m.origin.size();
-  if (m.offset.size() != n || m.scatter.rows() != n || m.scatter.cols() != n || m.cols < 0 || m.cols >= n) {
+  if (m.offset.size() != n || m.scatter.rows() != n || m.scatter.cols() != n || m.cols < 0 ||
+      m.cols >= n) {
     throw py::value_error("The stored moments are corrupt.");
   }
   if (state["is_root"].cast<bool>()) {
@@ -107,7 +124,8 @@ Moments moments_from_state(const py::dict& state) {
 }  // namespace
 
 std::shared_ptr<const Source> source_of(py::handle object) {
-  if (py::isinstance<py::array>(object)) return array_source(array_of(py::reinterpret_borrow<py::array>(object)));
+  if (py::isinstance<py::array>(object))
+    return array_source(array_of(py::reinterpret_borrow<py::array>(object)));
   return object.cast<const HeldSource&>().source;
 }
 
@@ -133,10 +151,11 @@ void bind_data(py::module_& m) {
       .def_readonly("rows", &Moments::rows)
       .def_readonly("scatter", &Moments::scatter)
       .def_property_readonly("mean", &Moments::mean)
-      .def("factor", [](Moments moments, bool centred) {
-        if (moments.root.size() == 0) moments.root_from_scatter();
-        return moments.factor(centred);
-      })
+      .def("factor",
+           [](Moments moments, bool centred) {
+             if (moments.root.size() == 0) moments.root_from_scatter();
+             return moments.factor(centred);
+           })
       .def("merged", [](Moments moments, const Moments& other, int threads) {
         if (other.origin.size() != moments.origin.size() || other.cols != moments.cols) {
           throw py::value_error("Moments of different shapes cannot be merged.");
@@ -150,18 +169,22 @@ void bind_data(py::module_& m) {
 
   py::class_<ColumnStatistics>(m, "Statistics", py::module_local())
       .def(py::init([](const py::dict& state) {
-        ColumnStatistics s{state["weight"].cast<double>(), state["mean"].cast<Vector>(), state["variance"].cast<Vector>()};
-        if (s.mean.size() != s.variance.size()) throw py::value_error("The stored statistics are corrupt.");
+        ColumnStatistics s{state["weight"].cast<double>(), state["mean"].cast<Vector>(),
+                           state["variance"].cast<Vector>()};
+        if (s.mean.size() != s.variance.size())
+          throw py::value_error("The stored statistics are corrupt.");
         return s;
       }))
-      .def("state", [](const ColumnStatistics& s) {
-        return py::dict("weight"_a = s.weight, "mean"_a = s.mean, "variance"_a = s.variance);
-      })
+      .def("state",
+           [](const ColumnStatistics& s) {
+             return py::dict("weight"_a = s.weight, "mean"_a = s.mean, "variance"_a = s.variance);
+           })
       .def_readonly("weight", &ColumnStatistics::weight)
       .def_readonly("mean", &ColumnStatistics::mean)
       .def_readonly("variance", &ColumnStatistics::variance)
       .def("merged", [](ColumnStatistics s, const ColumnStatistics& other) {
-        if (s.mean.size() != other.mean.size()) throw py::value_error("The numbers of columns differ.");
+        if (s.mean.size() != other.mean.size())
+          throw py::value_error("The numbers of columns differ.");
         s.merge(other);
         return s;
       });
@@ -171,12 +194,14 @@ void bind_data(py::module_& m) {
       .def("subset", &subset)
       .def_property_readonly("rows", [](const HeldDataset& d) { return d.data.rows.count; })
       .def_property_readonly("weight", [](const HeldDataset& d) { return d.data.total_weight(); })
-      .def("gather", [](const HeldDataset& d) {
-        return run(1, [&] { return gather(*d.data.x, d.data.rows, d.data.all_columns()); });
-      })
-      .def("statistics", [](const HeldDataset& d, int threads) {
-        return run(threads, [&] { return column_statistics(d.data); });
-      })
+      .def("gather",
+           [](const HeldDataset& d) {
+             return run(1, [&] { return gather(*d.data.x, d.data.rows, d.data.all_columns()); });
+           })
+      .def("statistics",
+           [](const HeldDataset& d, int threads) {
+             return run(threads, [&] { return column_statistics(d.data); });
+           })
       .def("moments", [](const HeldDataset& d, bool with_root, int threads) {
         return run(threads, [&] {
           Moments moments = compute_moments(d.data, false);

@@ -18,7 +18,8 @@ double* room_for(Path& path, Index steps, Index size) {
   return path ? path->mutable_data() : nullptr;
 }
 
-Penalty penalty_of(const PenaltySpec& spec, const Batches& batches, const ColumnStatistics* statistics) {
+Penalty penalty_of(const PenaltySpec& spec, const Batches& batches,
+                   const ColumnStatistics* statistics) {
   if (spec.standardize && !statistics) throw py::value_error("Standardising needs statistics.");
   return spec.resolve(batches.data.cols(), [&] { return statistics->variance; });
 }
@@ -30,10 +31,11 @@ std::shared_ptr<const Source> checked_rows(py::handle object, Index rows) {
 }
 
 // One call from arrays to arrays, because a one-row step is cheaper than any Python object.
-py::tuple advance(Stream stream, py::handle x, py::handle y, std::optional<Contiguous<double>> weights,
-                  std::shared_ptr<Loss> loss, bool has_intercept, Index size, double scale,
-                  const PenaltySpec& spec, const std::vector<double>& rates, bool normalise,
-                  const Contiguous<double>& coef, const Contiguous<double>& intercept, Path path, int threads) {
+py::tuple advance(Stream stream, py::handle x, py::handle y,
+                  std::optional<Contiguous<double>> weights, std::shared_ptr<Loss> loss,
+                  bool has_intercept, Index size, double scale, const PenaltySpec& spec,
+                  const std::vector<double>& rates, bool normalise, const Contiguous<double>& coef,
+                  const Contiguous<double>& intercept, Path path, int threads) {
   Dataset data{source_of(x), nullptr, {}, weights ? weights->data() : nullptr};
   data.rows = Selection::all(data.x->rows);
   data.y = checked_rows(y, data.x->rows);
@@ -44,65 +46,89 @@ py::tuple advance(Stream stream, py::handle x, py::handle y, std::optional<Conti
     throw py::value_error("The coefficients' shape does not match the data's.");
   }
   Matrix theta(outputs, cols + 1);
-  theta << Eigen::Map<const Matrix>(coef.data(), cols, outputs).transpose(), Eigen::Map<const Vector>(intercept.data(), outputs);
+  theta << Eigen::Map<const Matrix>(coef.data(), cols, outputs).transpose(),
+      Eigen::Map<const Vector>(intercept.data(), outputs);
   double* room = room_for(path, steps, theta.size());
   const Stream::Outcome outcome = run(threads, [&] {
-    return stream.advance(Batches(std::move(data), loss, has_intercept, size, scale), spec, rates, normalise, theta, room);
+    return stream.advance(Batches(std::move(data), loss, has_intercept, size, scale), spec, rates,
+                          normalise, theta, room);
   });
   py::array_t<double> new_coef({outputs, cols}), new_intercept(outputs, &theta(0, cols));
   Eigen::Map<Matrix>(new_coef.mutable_data(), cols, outputs) = theta.leftCols(cols).transpose();
-  return py::make_tuple(std::move(stream), new_coef, new_intercept, outcome.loss, outcome.penalty, outcome.rate, outcome.growth);
+  return py::make_tuple(std::move(stream), new_coef, new_intercept, outcome.loss, outcome.penalty,
+                        outcome.rate, outcome.growth);
 }
 
 }  // namespace
 
 void bind_descent(py::module_& m) {
   py::class_<Batches>(m, "Batches", py::module_local())
-      .def(py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, bool intercept, Index size, double scale, int threads) {
-             return run(threads, [&] { return std::make_unique<Batches>(data.data, loss, intercept, size, scale); });
+      .def(py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, bool intercept,
+                       Index size, double scale, int threads) {
+             return run(threads, [&] {
+               return std::make_unique<Batches>(data.data, loss, intercept, size, scale);
+             });
            }),
            py::keep_alive<1, 2>())
       .def_property_readonly("count", &Batches::count)
-      .def("shuffle", [](Batches& batches, std::uint64_t seed) { run(1, [&] { batches.shuffle(seed); }); })
-      .def("sample_loss", [](const Batches& batches, std::optional<Matrix> theta, Index most, int threads) {
-        if (theta) require_fits(batches, *theta);
-        return run(threads, [&] { return batches.sample_loss(theta.value_or(Matrix()), most); });
-      })
-      .def("curvature", [](const Batches& batches, int threads) {
-        const double bound = std::min(batches.loss->curvature_bound(), 1.0);
-        return batches.scale * bound * run(threads, [&] { return batches.largest_row(); });
-      })
-      .def("textbook_steps", [](const Batches& batches, Matrix theta, Index first, const Contiguous<double>& rates,
-                                const PenaltySpec& spec, const ColumnStatistics* statistics, double mean_weight, Path path, int threads) {
-        require_fits(batches, theta);
-        if (first < 0 || first + rates.size() > batches.count()) throw py::index_error("No such batch.");
-        double* room = room_for(path, rates.size(), theta.size());
-        const std::span<const double> steps(rates.data(), rates.size());
-        const Penalty penalty = penalty_of(spec, batches, statistics);
-        const double loss = run(threads, [&] { return textbook_steps(batches, first, steps, penalty, mean_weight, theta, room); });
-        const double penalty_value = theta.allFinite() ? penalty.value(theta) : kInfinity;
-        return std::tuple(std::move(theta), loss, penalty_value);
-      });
+      .def("shuffle", [](Batches& batches, std::uint64_t seed,
+                         int threads) { run(threads, [&] { batches.shuffle(seed); }); })
+      .def("sample_loss",
+           [](const Batches& batches, std::optional<Matrix> theta, Index most, int threads) {
+             if (theta) require_fits(batches, *theta);
+             return run(threads,
+                        [&] { return batches.sample_loss(theta.value_or(Matrix()), most); });
+           })
+      .def("curvature",
+           [](const Batches& batches, int threads) {
+             const double bound = std::min(batches.loss->curvature_bound(), 1.0);
+             return batches.scale * bound * run(threads, [&] { return batches.largest_row(); });
+           })
+      .def("textbook_steps",
+           [](const Batches& batches, Matrix theta, Index first, const Contiguous<double>& rates,
+              const PenaltySpec& spec, const ColumnStatistics* statistics, double mean_weight,
+              Path path, int threads) {
+             require_fits(batches, theta);
+             if (first < 0 || first + rates.size() > batches.count())
+               throw py::index_error("No such batch.");
+             double* room = room_for(path, rates.size(), theta.size());
+             const std::span<const double> steps(rates.data(), rates.size());
+             const Penalty penalty = penalty_of(spec, batches, statistics);
+             const double loss = run(threads, [&] {
+               return textbook_steps(batches, first, steps, penalty, mean_weight, theta, room);
+             });
+             const double penalty_value = theta.allFinite() ? penalty.value(theta) : kInfinity;
+             return std::tuple(std::move(theta), loss, penalty_value);
+           });
 
   py::class_<Stream>(m, "Stream", py::module_local())
-      .def(py::init([](double rows, double weight, double visits, double zero_loss, std::optional<py::dict> statistics) {
+      .def(py::init([](double rows, double weight, double visits, double zero_loss,
+                       std::optional<py::dict> statistics) {
              Stream stream{rows, weight, visits, zero_loss};
-             if (statistics) stream.statistics = py::type::of<ColumnStatistics>()(*statistics).cast<ColumnStatistics>();
+             if (statistics)
+               stream.statistics =
+                   py::type::of<ColumnStatistics>()(*statistics).cast<ColumnStatistics>();
              return stream;
            }),
-           "rows"_a = 0, "weight"_a = 0, "visits"_a = 0, "zero_loss"_a = 0, "statistics"_a = py::none())
-      .def("state", [](const Stream& s) {
-        return py::dict("rows"_a = s.rows, "weight"_a = s.weight, "visits"_a = s.visits, "zero_loss"_a = s.zero_loss,
-                        "statistics"_a = s.statistics ? py::cast(*s.statistics).attr("state")() : py::none());
-      })
+           "rows"_a = 0, "weight"_a = 0, "visits"_a = 0, "zero_loss"_a = 0,
+           "statistics"_a = py::none())
+      .def("state",
+           [](const Stream& s) {
+             return py::dict("rows"_a = s.rows, "weight"_a = s.weight, "visits"_a = s.visits,
+                             "zero_loss"_a = s.zero_loss,
+                             "statistics"_a = s.statistics ? py::cast(*s.statistics).attr("state")()
+                                                           : py::none());
+           })
       .def("advanced", &advance);
 
   py::class_<AutomaticDescent>(m, "AutomaticDescent", py::module_local())
-      .def(py::init([](const Batches& batches, const Matrix& start, const PenaltySpec& spec, const ColumnStatistics& statistics,
-double mean_weight, int threads) {
+      .def(py::init([](const Batches& batches, const Matrix& start, const PenaltySpec& spec,
+                       const ColumnStatistics& statistics, double mean_weight, int threads) {
              require_fits(batches, start);
              return run(threads, [&] {
-               return std::make_unique<AutomaticDescent>(batches, statistics, penalty_of(spec, batches, &statistics), start, mean_weight, -1);
+               return std::make_unique<AutomaticDescent>(batches, statistics,
+                                                         penalty_of(spec, batches, &statistics),
+                                                         start, mean_weight, -1);
              });
            }),
            py::keep_alive<1, 2>())

@@ -8,15 +8,16 @@ namespace {
 template <class Out>
 py::array predict_as(const Dataset& data, const Predictor& predictor, bool flat, int threads) {
   const Index rows = data.rows.count, width = predictor.width();
-  py::array_t<Out> out = flat && width == 1 ? py::array_t<Out>(rows) : py::array_t<Out>({rows, width});
+  py::array_t<Out> out =
+      flat && width == 1 ? py::array_t<Out>(rows) : py::array_t<Out>({rows, width});
   Out* first = out.mutable_data();
   run(threads, [&] { predict(data, predictor, first); });
   return out;
 }
 
 // `x` is an array, a Source or a Dataset. `flat` makes a result of one column 1-D.
-py::array predict_rows(py::handle x, py::array coef, const Contiguous<double>& intercept, int response,
-                       bool one_vs_rest, bool flat, int threads) {
+py::array predict_rows(py::handle x, py::array coef, const Contiguous<double>& intercept,
+                       int response, bool one_vs_rest, bool flat, int threads) {
   Dataset data;
   if (!py::isinstance<py::array>(x) && py::isinstance<HeldDataset>(x)) {
     data = x.cast<const HeldDataset&>().data;
@@ -26,17 +27,24 @@ py::array predict_rows(py::handle x, py::array coef, const Contiguous<double>& i
     data.rows = Selection::all(data.x->rows);
   }
   const bool single = py::isinstance<py::array_t<float>>(coef);
-  if (!single && !py::isinstance<py::array_t<double>>(coef)) coef = Contiguous<double>::ensure(coef);
+  if (!single && !py::isinstance<py::array_t<double>>(coef))
+    coef = Contiguous<double>::ensure(coef);
   const Index dimensions = coef ? coef.ndim() : 0, outputs = dimensions == 2 ? coef.shape(0) : 1;
-  if (dimensions < 1 || dimensions > 2 || outputs == 0 || coef.shape(dimensions - 1) != data.cols() ||
+  if (dimensions < 1 || dimensions > 2 || outputs == 0 ||
+      coef.shape(dimensions - 1) != data.cols() ||
       (intercept.size() != 1 && intercept.size() != outputs)) {
     throw py::value_error("The shapes of X, coef_ and intercept_ do not agree.");
   }
-  const Vector repeated = Vector::Constant(intercept.size() == outputs ? 0 : outputs, *intercept.data());
-  const Predictor predictor{
-      {coef.data(), single, coef.strides(0) / coef.itemsize(), coef.strides(dimensions - 1) / coef.itemsize()},
-      repeated.size() ? repeated.data() : intercept.data(), outputs, Response(response), one_vs_rest};
-  if (predictor.response == Response::kClass) return predict_as<Index>(data, predictor, true, threads);
+  const Vector repeated =
+      Vector::Constant(intercept.size() == outputs ? 0 : outputs, *intercept.data());
+  const Predictor predictor{{coef.data(), single, coef.strides(0) / coef.itemsize(),
+                             coef.strides(dimensions - 1) / coef.itemsize()},
+                            repeated.size() ? repeated.data() : intercept.data(),
+                            outputs,
+                            Response(response),
+                            one_vs_rest};
+  if (predictor.response == Response::kClass)
+    return predict_as<Index>(data, predictor, true, threads);
   if (single && data.x->single) return predict_as<float>(data, predictor, flat, threads);
   return predict_as<double>(data, predictor, flat, threads);
 }
@@ -44,7 +52,9 @@ py::array predict_rows(py::handle x, py::array coef, const Contiguous<double>& i
 }  // namespace
 
 void bind_models(py::module_& m) {
-  py::class_<Loss, std::shared_ptr<Loss>>(m, "Loss", py::module_local()).def_readonly("outputs", &Loss::outputs).def_readonly("first_class", &Loss::first_class);
+  py::class_<Loss, std::shared_ptr<Loss>>(m, "Loss", py::module_local())
+      .def_readonly("outputs", &Loss::outputs)
+      .def_readonly("first_class", &Loss::first_class);
   m.def("squared_loss", &squared_loss);
   m.def("sigmoid_loss", &sigmoid_loss);
   m.def("hinge_loss", &hinge_loss);

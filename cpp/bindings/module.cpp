@@ -23,7 +23,8 @@ void bind_all(py::module_& m) {
   m.def("require_memory", &require_memory);
   m.attr("compiler") = LINEAL_COMPILER;
   m.attr("simd") = xsimd::default_arch::name();
-  m.attr("eigen") = py::str("{}.{}.{}").format(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
+  m.attr("eigen") =
+      py::str("{}.{}.{}").format(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
   py::register_local_exception<NonFinite>(m, "NonFinite", PyExc_ValueError);
   py::register_local_exception<Underflow>(m, "Underflow", PyExc_ValueError);
   py::register_local_exception_translator([](std::exception_ptr error) {

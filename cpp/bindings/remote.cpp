@@ -7,29 +7,34 @@ namespace lineal {
 namespace {
 
 // Every entry adds up over parts.
-py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, Vector shift, const Matrix& theta,
-                   int want, std::optional<Indices> columns, bool pairs, int threads) {
+py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, Vector shift,
+                   const Matrix& theta, int want, std::optional<Indices> columns, bool pairs,
+                   int threads) {
   PassSums sums;
   std::vector<Matrix> products;
   run(threads, [&] {
     LocalObjective objective(part.data, loss, std::move(shift));
     if (want) objective.evaluate(theta, want, sums);
     if (!columns) return;
-    products = objective.curvature(theta, Selection::of(*columns).slice(0, Index(columns->size())),
-                                   pairs ? Coupling::kEachPair : Coupling::kEachOutput, objective.rows);
+    products =
+        objective.curvature(theta, Selection::of(*columns).slice(0, Index(columns->size())),
+                            pairs ? Coupling::kEachPair : Coupling::kEachOutput, objective.rows);
   });
-  return py::dict("totals"_a = sums.totals, "gradient"_a = sums.gradient, "first"_a = sums.first, "second"_a = sums.second,
-                  "curvature"_a = sums.curvature, "products"_a = py::array(py::cast(products)));
+  return py::dict("totals"_a = sums.totals, "gradient"_a = sums.gradient, "first"_a = sums.first,
+                  "second"_a = sums.second, "curvature"_a = sums.curvature,
+                  "products"_a = py::array(py::cast(products)));
 }
 
 // A pass costs its reading above all, so a Hessian that is cheap beside that comes with every
 // gradient, and each pass is a Newton step.
 class RemoteObjective final : public Objective {
  public:
-  using Sums = std::function<py::dict(const Matrix& theta, int want, std::optional<Indices> columns, bool pairs)>;
+  using Sums = std::function<py::dict(const Matrix& theta, int want, std::optional<Indices> columns,
+                                      bool pairs)>;
 
-  RemoteObjective(Sums sums, std::function<ColumnStatistics()> statistics, std::shared_ptr<const Loss> loss,
-                  Index rows, Index cols, Vector shift, Vector class_weight)
+  RemoteObjective(Sums sums, std::function<ColumnStatistics()> statistics,
+                  std::shared_ptr<const Loss> loss, Index rows, Index cols, Vector shift,
+                  Vector class_weight)
       : sums_(std::move(sums)), read_statistics_(std::move(statistics)) {
     this->loss = std::move(loss);
     this->rows = rows;
@@ -43,14 +48,16 @@ class RemoteObjective final : public Objective {
   void evaluate(const Matrix& theta, int want, PassSums& sums) override {
     const py::gil_scoped_acquire acquire;
     const py::dict found = request(theta, want, Selection::all(cols), exact_coupling(), fused_);
-    sums = {found["totals"].cast<Vector>(), found["gradient"].cast<Matrix>(), found["first"].cast<Matrix>(),
-            found["second"].cast<Matrix>(), found["curvature"].cast<Vector>()};
+    sums = {found["totals"].cast<Vector>(), found["gradient"].cast<Matrix>(),
+            found["first"].cast<Matrix>(), found["second"].cast<Matrix>(),
+            found["curvature"].cast<Vector>()};
     if (!fused_) return;
     cached_ = found["products"].cast<std::vector<Matrix>>();
     cached_at_ = theta;
   }
 
-  std::vector<Matrix> curvature(const Matrix& theta, Selection columns, Coupling coupling, Index) override {
+  std::vector<Matrix> curvature(const Matrix& theta, Selection columns, Coupling coupling,
+                                Index) override {
     if (fused_ && coupling == exact_coupling() && cached_at_.size() && theta == cached_at_) {
       Indices picked = listed(columns);
       picked.push_back(cols);
@@ -59,7 +66,8 @@ class RemoteObjective final : public Objective {
       return result;
     }
     const py::gil_scoped_acquire acquire;
-    return request(theta, Pass::kScores, columns, coupling, true)["products"].cast<std::vector<Matrix>>();
+    return request(theta, Pass::kScores, columns, coupling, true)["products"]
+        .cast<std::vector<Matrix>>();
   }
 
   const ColumnStatistics& statistics() override {
@@ -67,7 +75,9 @@ class RemoteObjective final : public Objective {
     return *statistics_;
   }
 
-  double cycle_cost() const override { return 1 / (double(rows) * cols * (15 + 0.3 * outputs()) + 1e8); }
+  double cycle_cost() const override {
+    return 1 / (double(rows) * cols * (15 + 0.3 * outputs()) + 1e8);
+  }
 
   double curvature_cost(Index columns, Coupling coupling) const override {
     return fused_ ? 1e-3 / rows : 1.0 / rows + product_cycles(columns, coupling) * cycle_cost();
@@ -84,9 +94,11 @@ class RemoteObjective final : public Objective {
     return dense_gram_cycles(columns + 1.0, sets(coupling));
   }
 
-  py::dict request(const Matrix& theta, int want, Selection columns, Coupling coupling, bool products) {
+  py::dict request(const Matrix& theta, int want, Selection columns, Coupling coupling,
+                   bool products) {
     ++passes;
-    return sums_(theta, want, products ? std::optional(listed(columns)) : std::nullopt, coupling == Coupling::kEachPair);
+    return sums_(theta, want, products ? std::optional(listed(columns)) : std::nullopt,
+                 coupling == Coupling::kEachPair);
   }
 
   Sums sums_;
@@ -101,10 +113,14 @@ class RemoteObjective final : public Objective {
 
 void bind_remote(py::module_& m) {
   m.def("part_sums", &part_sums);
-  m.def("remote_classification", [](RemoteObjective::Sums sums, std::function<ColumnStatistics()> statistics, std::shared_ptr<Loss> loss,
-                                    Index rows, Index cols, Vector shift, Vector class_weight, const Options& options) {
+  m.def("remote_classification", [](RemoteObjective::Sums sums,
+                                    std::function<ColumnStatistics()> statistics,
+                                    std::shared_ptr<Loss> loss, Index rows, Index cols,
+                                    Vector shift, Vector class_weight, const Options& options) {
     return std::make_unique<Classification>(
-        std::make_shared<RemoteObjective>(std::move(sums), std::move(statistics), std::move(loss), rows, cols, std::move(shift), std::move(class_weight)), options);
+        std::make_shared<RemoteObjective>(std::move(sums), std::move(statistics), std::move(loss),
+                                          rows, cols, std::move(shift), std::move(class_weight)),
+        options);
   });
 }
 

@@ -11,13 +11,15 @@ namespace {
 // The mean squared error over the moments' rows of each row of `thetas`, which go through the
 // targets in turn.
 Vector squared_errors(const Moments& m, const Matrix& thetas) {
-  if (thetas.cols() != m.cols + 1) throw py::value_error("The coefficients do not match the moments.");
+  if (thetas.cols() != m.cols + 1)
+    throw py::value_error("The coefficients do not match the moments.");
   Matrix v = Matrix::Zero(m.origin.size(), thetas.rows());
   v.topRows(m.cols) = thetas.leftCols(m.cols).transpose();
   for (Index i = 0; i < v.cols(); ++i) v(m.cols + i % m.targets(), i) = -1;
   const Vector bias = thetas.col(m.cols) + v.transpose().lazyProduct(m.mean());
-  const Vector spread = m.root.size() ? Vector(multiply(m.root, v).colwise().squaredNorm())
-                                      : Vector(multiply(m.scatter, v).cwiseProduct(v).colwise().sum());
+  const Vector spread = m.root.size()
+                            ? Vector(multiply(m.root, v).colwise().squaredNorm())
+                            : Vector(multiply(m.scatter, v).cwiseProduct(v).colwise().sum());
   return spread.cwiseMax(0) / m.weight + bias.cwiseAbs2();
 }
 
@@ -29,28 +31,37 @@ void bind_selection(py::module_& m) {
       .def_property_readonly("size", &Monomials::size)
       .def("factors", &Monomials::factors)
       .def("expand", &Monomials::expand)
-      .def("of", [](std::shared_ptr<Monomials> terms, py::object x, Vector centre, Vector scale, int threads) {
+      .def("of", [](std::shared_ptr<Monomials> terms, py::object x, Vector centre, Vector scale,
+                    int threads) {
         auto source = source_of(x);
-        if (source->cols != terms->variables || centre.size() != source->cols || scale.size() != source->cols) {
+        if (source->cols != terms->variables || centre.size() != source->cols ||
+            scale.size() != source->cols) {
           throw py::value_error("The polynomial does not match the columns of X.");
         }
-        return HeldSource{run(threads, [&] { return std::make_shared<PolynomialSource>(source, terms, centre, scale); }), x};
+        return HeldSource{
+            run(threads,
+                [&] { return std::make_shared<PolynomialSource>(source, terms, centre, scale); }),
+            x};
       });
 
-  m.def("subset_moments", [](const HeldDataset& data, const std::vector<const HeldDataset*>& parts, int threads) {
-    std::vector<Selection> subsets;
-    for (const HeldDataset* part : parts) subsets.push_back(part->data.rows);
-    return run(threads, [&] { return subset_moments(data.data, subsets); });
-  });
+  m.def("subset_moments",
+        [](const HeldDataset& data, const std::vector<const HeldDataset*>& parts, int threads) {
+          std::vector<Selection> subsets;
+          for (const HeldDataset* part : parts) subsets.push_back(part->data.rows);
+          return run(threads, [&] { return subset_moments(data.data, subsets); });
+        });
   m.def("squared_errors", &squared_errors);
-  m.def("row_products", [](const HeldDataset& data, const Vector& mean, const Vector& factors, int threads) {
-    return run(threads, [&] { return row_products(data.data, mean, factors); });
-  });
-  m.def("leave_one_out", [](const HeldDataset& data, Vector mean, Matrix basis, Matrix inverse, Matrix fitted,
-                            double intercept_leverage, bool keep, int threads) {
-    const RidgeFamily family{std::move(mean), std::move(basis), std::move(inverse), std::move(fitted), intercept_leverage};
+  m.def("row_products",
+        [](const HeldDataset& data, const Vector& mean, const Vector& factors, int threads) {
+          return run(threads, [&] { return row_products(data.data, mean, factors); });
+        });
+  m.def("leave_one_out", [](const HeldDataset& data, Vector mean, Matrix basis, Matrix inverse,
+                            Matrix fitted, double intercept_leverage, bool keep, int threads) {
+    const RidgeFamily family{std::move(mean), std::move(basis), std::move(inverse),
+                             std::move(fitted), intercept_leverage};
     Matrix residuals;
-    Vector sums = run(threads, [&] { return leave_one_out(data.data, family, keep ? &residuals : nullptr); });
+    Vector sums =
+        run(threads, [&] { return leave_one_out(data.data, family, keep ? &residuals : nullptr); });
     return std::pair(std::move(sums), std::move(residuals));
   });
 }

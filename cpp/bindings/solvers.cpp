@@ -15,23 +15,29 @@ Fit solve(Solver& solver, const PenaltySpec& penalty, std::optional<Matrix> star
 
 void bind_solvers(py::module_& m) {
   py::class_<Options>(m, "Options", py::module_local())
-      .def(py::init([](bool intercept, double tol, Index max_iter, const std::string& method, bool refine) {
-        return Options{intercept, tol, max_iter,
-                       method == "svd" ? Method::kSvd : method == "proximal" ? Method::kProximal : Method::kAuto, refine};
-      }))
+      .def(py::init(
+          [](bool intercept, double tol, Index max_iter, const std::string& method, bool refine) {
+            return Options{intercept, tol, max_iter,
+                           method == "svd"        ? Method::kSvd
+                           : method == "proximal" ? Method::kProximal
+                                                  : Method::kAuto,
+                           refine};
+          }))
       .def_readonly("intercept", &Options::intercept);
 
   py::class_<PenaltySpec>(m, "Penalty", py::module_local())
-      .def(py::init([](double l1, double l2, std::optional<Vector> factors, bool standardize, bool positive) {
-        return PenaltySpec{l1, l2, factors.value_or(Vector()), standardize, positive};
-      }));
+      .def(py::init(
+          [](double l1, double l2, std::optional<Vector> factors, bool standardize, bool positive) {
+            return PenaltySpec{l1, l2, factors.value_or(Vector()), standardize, positive};
+          }));
 
   py::class_<Fit>(m, "Fit", py::module_local())
       .def_readonly("theta", &Fit::theta)
       .def_readonly("solver", &Fit::solver)
       .def_readonly("objective", &Fit::objective)
       .def_readonly("passes", &Fit::passes)
-      .def_property_readonly("gaps", [](const Fit& f) { return std::vector<double>(f.gaps.begin(), f.gaps.end()); })
+      .def_property_readonly(
+          "gaps", [](const Fit& f) { return std::vector<double>(f.gaps.begin(), f.gaps.end()); })
       .def_readonly("iterations", &Fit::iterations)
       .def_readonly("converged", &Fit::converged)
       .def_readonly("separable", &Fit::separable)
@@ -45,20 +51,22 @@ void bind_solvers(py::module_& m) {
       });
 
   py::class_<Regression, Solver>(m, "Regression", py::module_local())
-      .def(py::init([](const HeldDataset* data, std::optional<Moments> moments, const Options& options,
-                       std::optional<Matrix> basis) {
+      .def(py::init([](const HeldDataset* data, std::optional<Moments> moments,
+                       const Options& options, std::optional<Matrix> basis) {
              return std::make_unique<Regression>(data ? std::optional(data->data) : std::nullopt,
-                                                 std::move(moments), options, basis.value_or(Matrix()));
+                                                 std::move(moments), options,
+                                                 basis.value_or(Matrix()));
            }),
            py::keep_alive<1, 2>())
       .def("moments", [](const Regression& solver) { return solver.known_moments(); });
   m.def("suits_moments", [](const HeldDataset& d) { return suits_moments(d.data); });
 
   py::class_<Classification, Solver>(m, "Classification", py::module_local())
-      .def(py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, const Options& options) {
-             return std::make_unique<Classification>(data.data, std::move(loss), options);
-           }),
-           py::keep_alive<1, 2>());
+      .def(
+          py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, const Options& options) {
+            return std::make_unique<Classification>(data.data, std::move(loss), options);
+          }),
+          py::keep_alive<1, 2>());
 }
 
 }  // namespace lineal

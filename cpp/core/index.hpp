@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <vector>
-#include <cstdlib> //TUNE
 
 namespace lineal {
 
@@ -13,7 +12,6 @@ using Indices = std::vector<Index>;
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
-inline double K(const char* n,double d){const char*v=getenv(n);return v?atof(v):d;} //TUNE
 // Some rows or columns: a range, or a list that the caller keeps alive.
 struct Selection {
   Index count = 0;

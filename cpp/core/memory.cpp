@@ -1,6 +1,7 @@
 #include "core/memory.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <fstream>
@@ -37,10 +38,10 @@ double memory_limit() {
 
 void require_memory(double bytes, const char* purpose) {
   if (bytes <= memory_limit()) return;
-  char message[256];
-  std::snprintf(message, sizeof message, "%s needs %.1f GB of memory; this machine has %.1f GB.",
-                purpose, bytes / 1e9, memory_limit() / 1e9);
-  throw OutOfMemory(message);
+  char sizes[128];
+  std::snprintf(sizes, sizeof sizes, " needs %.6g GB of memory; this machine has %.1f GB.",
+                std::ceil(bytes / 1e8) / 10, memory_limit() / 1e9);
+  throw OutOfMemory(purpose + std::string(sizes));
 }
 
 void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {

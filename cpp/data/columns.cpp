@@ -63,18 +63,23 @@ Columns::Columns(const Dataset& data, bool centre) : data_(data), slot_(data.col
   } else {
     statistics_ = column_statistics(data_);
   }
-  const auto far = statistics_.mean.array().square() > 100 * statistics_.variance.array();
-  shift_ = !centre ? Vector::Zero(x.cols) : is_sparse() ? Vector(far.select(statistics_.mean, 0)) : statistics_.mean;
+  const auto far =
+      statistics_.mean.array().square() > (is_sparse() ? 1e2 : 1e4) * statistics_.variance.array();
+  shift_ = !centre       ? Vector::Zero(x.cols)
+           : is_sparse() ? Vector(far.select(statistics_.mean, 0))
+                         : statistics_.mean;
   if (centre && far.any()) in_place_.reset();
   if (!skips_columns()) {
-    pass_ = std::make_unique<Pass>(Dataset{data_.x, nullptr, data_.rows}, centre && far.any() ? shift_ : Vector(), 1);
+    pass_ = std::make_unique<Pass>(Dataset{data_.x, nullptr, data_.rows},
+                                   centre && far.any() ? shift_ : Vector(), 1);
   }
 }
 
 Line Columns::read_sparse(Index column, Copy& space) const {
   const Compressed& matrix = data_.x->sparse()->by_column();
   const Index room = matrix.is_native() ? 0 : matrix.length(column), rows = data_.x->rows;
-  if (shift_[column] == 0) return matrix.line(column, space.index.reserve(room), space.value.reserve(room));
+  if (shift_[column] == 0)
+    return matrix.line(column, space.index.reserve(room), space.value.reserve(room));
   double* full = space.value.reserve(rows);
   std::fill_n(full, rows, -shift_[column]);
   LineReader read_line(matrix);
@@ -147,24 +152,30 @@ void Columns::correlate(const Matrix& r, Selection columns, Matrix& gradient) {
     const Compressed& matrix = data_.x->sparse()->by_column();
     const Matrix by_row = outputs > 1 ? Matrix(r.transpose()) : Matrix();
     const Index pieces = task_count(2.0 * data_.x->entries() * outputs) > 1 ? 64 : 1;
-    parallel_ranges(columns.count, std::min(pieces, columns.count), [&](Index, Index begin, Index end) {
-      check_interrupt();
-      Copy space;
-      for (Index c = begin; c < end; ++c) {
-        const Index j = columns[c];
-        const Line line = matrix.is_native() && shift_[j] == 0 ? matrix.line(j, nullptr, nullptr) : read_sparse(j, space);
-        if (outputs > 1 && line.index) {
-          sparse_dots(line, by_row.data(), outputs, &gradient(0, j));
-        } else {
-          for (Index k = 0; k < outputs; ++k) gradient(k, j) = dot(line, &r(0, k));
-        }
-      }
-    });
+    parallel_ranges(columns.count, std::min(pieces, columns.count),
+                    [&](Index, Index begin, Index end) {
+                      check_interrupt();
+                      Copy space;
+                      for (Index c = begin; c < end; ++c) {
+                        const Index j = columns[c];
+                        const Line line = matrix.is_native() && shift_[j] == 0
+                                              ? matrix.line(j, nullptr, nullptr)
+                                              : read_sparse(j, space);
+                        if (outputs > 1 && line.index) {
+                          sparse_dots(line, by_row.data(), outputs, &gradient(0, j));
+                        } else {
+                          for (Index k = 0; k < outputs; ++k) gradient(k, j) = dot(line, &r(0, k));
+                        }
+                      }
+                    });
   } else if (in_place_) {
+    backwards_ = !backwards_;  // starts with what the last sweep left in cache
     parallel_segments(columns.count, double(r.size()), [&](Index begin, Index length) {
-      for (Index c = begin, run; c < begin + length; c += run) {
-        if (c % 256 < 4) check_interrupt();
-        run = columns.is_range() ? std::min<Index>(4, begin + length - c) : 1;
+      const Index width = columns.is_range() ? 4 : 1, groups = ceil_div(length, width);
+      for (Index g = 0; g < groups; ++g) {
+        if (g % 64 == 0) check_interrupt();
+        const Index c = begin + width * (backwards_ ? groups - 1 - g : g),
+                    run = std::min(width, begin + length - c);
         const Index j = columns[c];
         Matrix::ColsBlockXpr out = gradient.middleCols(j, run);
         out = -total.lazyProduct(shift_.segment(j, run).transpose());
@@ -177,14 +188,15 @@ void Columns::correlate(const Matrix& r, Selection columns, Matrix& gradient) {
       }
     });
   } else {
-    if (outputs != pass_->outputs()) pass_ = std::make_unique<Pass>(pass_->data(), pass_->shift(), outputs);
+    if (outputs != pass_->outputs())
+      pass_ = std::make_unique<Pass>(pass_->data(), pass_->shift(), outputs);
     PassSums sums;
     sums.gradient = std::move(gradient);
-    pass_->run(nullptr, nullptr, Pass::kGradient, [&](const Tile& tile) {
-      tile.add_scores(r);
-    }, sums);
+    pass_->run(
+        nullptr, nullptr, Pass::kGradient, [&](const Tile& tile) { tile.add_scores(r); }, sums);
     gradient = std::move(sums.gradient);
-    if (pass_->shift().size() == 0) gradient.leftCols(cols) -= total.lazyProduct(shift_.transpose());
+    if (pass_->shift().size() == 0)
+      gradient.leftCols(cols) -= total.lazyProduct(shift_.transpose());
   }
   gradient.col(cols) = total;
 }

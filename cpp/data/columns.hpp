@@ -30,7 +30,9 @@ class Columns {
   Line line(Index slot) const;
 
   // The held columns of a dense source, side by side.
-  Eigen::Map<const Matrix> dense() const { return {dense_.data(), data_.x->rows, Index(held_.size())}; }
+  Eigen::Map<const Matrix> dense() const {
+    return {dense_.data(), data_.x->rows, Index(held_.size())};
+  }
 
   // gradient(k, j) = column j times r(:, k), for `columns`; the last column gets the sum of r.
   void correlate(const Matrix& r, Selection columns, Matrix& gradient);
@@ -54,6 +56,7 @@ class Columns {
   std::vector<std::int32_t> slot_;
   Buffer<double> dense_;
   Index capacity_ = 0;
+  bool backwards_ = false;
   std::vector<Copy> sparse_;
 };
 

@@ -9,10 +9,9 @@
 namespace lineal {
 namespace {
 
-constexpr Index kGlanceRows = 15;
-
 Indices glance_rows(const Dataset& data) {
-  Indices rows = spread_sample(Selection::all(data.rows.count), kGlanceRows);
+  Indices rows =
+      spread_sample(Selection::all(data.rows.count), data.cols() > data.rows.count ? 7 : 15);
   for (Index& row : rows) {
     for (Index tried = 0; tried < data.rows.count && data.weight(data.rows[row]) == 0; ++tried) {
       row = (row + 1) % data.rows.count;

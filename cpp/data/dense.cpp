@@ -40,7 +40,8 @@ void copy_array(const Array& a, Selection rows, Selection cols, const double* sh
   if (out.col_stride == 1 && cols.count > 1) {
     constexpr Index kRowsAhead = 6;
     for (Index i = 0; i < rows.count; ++i) {
-      if (rows.list && cols.is_range() && a.col_bytes == a.item_size && i + kRowsAhead < rows.count) {
+      if (rows.list && cols.is_range() && a.col_bytes == a.item_size &&
+          i + kRowsAhead < rows.count) {
         prefetch(a.data + rows[i + kRowsAhead] * a.row_bytes + cols.first * a.item_size,
                  std::min<Index>(cols.count * a.item_size, 1024));
       }
@@ -67,15 +68,17 @@ void copy_array(const Array& a, Selection rows, Selection cols, const double* sh
     const Selection part = rows.slice(i, std::min(band, rows.count - i));
     for (Index j = 0; j < cols.count; ++j) {
       const double origin = shift ? shift[cols[j]] : 0;
-      convert_line<In>(a.data + cols[j] * a.col_bytes, a.row_bytes, part,
-                       [=](Index) { return origin; }, &out(i, j));
+      convert_line<In>(
+          a.data + cols[j] * a.col_bytes, a.row_bytes, part, [=](Index) { return origin; },
+          &out(i, j));
     }
   }
 }
 
 // Rows of the tile's own type, in whole vectors: the last overlaps the one before.
 template <class T>
-void copy_rows(Block<const T> x, Selection rows, Selection cols, const double* shift, Block<T> out) {
+void copy_rows(Block<const T> x, Selection rows, Selection cols, const double* shift,
+               Block<T> out) {
   constexpr Index L = kLanesOf<T>, kStretch = 256, kRowsAhead = 8;
   for (Index done = 0; done < cols.count; done += kStretch) {
     const Index width = std::max(L, std::min(kStretch, cols.count - done));
@@ -88,7 +91,8 @@ void copy_rows(Block<const T> x, Selection rows, Selection cols, const double* s
       }
       const T* from = &x(rows[i], cols.first + first);
       T* to = &out(i, first);
-      for (Index j = 0; j < last; j += L) (load(from + j) - load(origin + j)).store_unaligned(to + j);
+      for (Index j = 0; j < last; j += L)
+        (load(from + j) - load(origin + j)).store_unaligned(to + j);
       (load(from + last) - load(origin + last)).store_unaligned(to + last);
     }
   }

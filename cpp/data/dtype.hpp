@@ -15,7 +15,8 @@ struct Half {
 
   explicit operator double() const {
     // Moved into a float's fields, the number is too small by 2^112, subnormals included.
-    const std::uint32_t moved = std::uint32_t(bits & 0x8000) << 16 | std::uint32_t(bits & 0x7fff) << 13;
+    const std::uint32_t moved = std::uint32_t(bits & 0x8000) << 16 | std::uint32_t(bits & 0x7fff)
+                                                                         << 13;
     float value;
     std::memcpy(&value, &moved, sizeof value);
     if ((bits & 0x7c00) != 0x7c00) return double(value) * 0x1p112;
@@ -29,18 +30,30 @@ template <class Body>
 void with_type(Dtype dtype, Body&& body) {
   using Extended = long double;
   switch (dtype) {
-    case Dtype::f64: return body(double{});
-    case Dtype::f32: return body(float{});
-    case Dtype::f16: return body(Half{});
-    case Dtype::extended: return body(Extended{});
-    case Dtype::i8: return body(std::int8_t{});
-    case Dtype::i16: return body(std::int16_t{});
-    case Dtype::i32: return body(std::int32_t{});
-    case Dtype::i64: return body(std::int64_t{});
-    case Dtype::u8: return body(std::uint8_t{});
-    case Dtype::u16: return body(std::uint16_t{});
-    case Dtype::u32: return body(std::uint32_t{});
-    case Dtype::u64: return body(std::uint64_t{});
+    case Dtype::f64:
+      return body(double{});
+    case Dtype::f32:
+      return body(float{});
+    case Dtype::f16:
+      return body(Half{});
+    case Dtype::extended:
+      return body(Extended{});
+    case Dtype::i8:
+      return body(std::int8_t{});
+    case Dtype::i16:
+      return body(std::int16_t{});
+    case Dtype::i32:
+      return body(std::int32_t{});
+    case Dtype::i64:
+      return body(std::int64_t{});
+    case Dtype::u8:
+      return body(std::uint8_t{});
+    case Dtype::u16:
+      return body(std::uint16_t{});
+    case Dtype::u32:
+      return body(std::uint32_t{});
+    case Dtype::u64:
+      return body(std::uint64_t{});
   }
 }
 

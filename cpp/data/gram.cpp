@@ -70,7 +70,8 @@ void add_dense_rows(const Layout& layout, Index begin, Index end, std::vector<Ma
   Buffer<T> packed(lines * stride), scaled(layout.request.sets > 1 ? lines * stride : 0);
   Buffer<T> root(capacity);
   Buffer<double> weight_space;
-  const Block<T> tile = by_rows ? Block<T>{packed.data(), stride, 1} : Block<T>{packed.data(), 1, stride};
+  const Block<T> tile =
+      by_rows ? Block<T>{packed.data(), stride, 1} : Block<T>{packed.data(), 1, stride};
   Prefetcher ahead;
 
   for (Index at = begin; at < end; at += capacity) {
@@ -196,7 +197,8 @@ double dense_gram_cycles(double width, Index sets) {
 }
 
 double gram_cycles(const Source& source, Index columns, double nonzeros, Index sets) {
-  return std::min(dense_gram_cycles(columns + 2.0, sets), pair_cycles(source, columns, nonzeros, sets));
+  return std::min(dense_gram_cycles(columns + 2.0, sets),
+                  pair_cycles(source, columns, nonzeros, sets));
 }
 
 std::vector<Matrix> gram(const Dataset& data, const GramRequest& request) {
@@ -207,7 +209,8 @@ std::vector<Matrix> gram(const Dataset& data, const GramRequest& request) {
   if (data.x->sparse()) data.x->sparse()->by_row();  // transposes with every thread
 
   const double per_row = gram_cycles(*data.x, columns, request.nonzeros, request.sets);
-  const bool pairs = per_row < dense_gram_cycles(columns + 2.0, request.sets) / (request.single ? 2 : 1);
+  const bool pairs =
+      per_row < dense_gram_cycles(columns + 2.0, request.sets) / (request.single ? 2 : 1);
   const double cycles = per_row * double(data.rows.count);
   Index tasks = std::min(task_count(cycles), 1 + Index(cycles / bytes));
   if (pairs || width <= 192) {
@@ -219,7 +222,7 @@ std::vector<Matrix> gram(const Dataset& data, const GramRequest& request) {
   std::vector<std::vector<Matrix>> sums(tasks);
   parallel_ranges(data.rows.count, tasks, [&](Index task, Index begin, Index end) {
     for (Index s = 0; s < request.sets; ++s) sums[task].push_back(Matrix::Zero(width, width));
-    const auto add = pairs ? add_sparse_rows
+    const auto add = pairs            ? add_sparse_rows
                      : request.single ? add_dense_rows<float>
                                       : add_dense_rows<double>;
     if (begin < end) add(layout, begin, end, sums[task]);

@@ -149,8 +149,9 @@ Moments compute_moments(const Dataset& data, bool allow_single) {
   }
   const bool monomials = has_repeated_products(data) && profile.shift.size() == 0;
   if (monomials) origin.head(data.cols()).setZero();
-  Moments m = monomials ? from_sums(data, origin, monomial_gram(data, origin.data() + data.cols()), false)
-                        : moments_about(data, origin, profile.nonzeros, false);
+  Moments m = monomials
+                  ? from_sums(data, origin, monomial_gram(data, origin.data() + data.cols()), false)
+                  : moments_about(data, origin, profile.nonzeros, false);
   if (!is_finite(m)) throw NonFinite();
   if (cancels(m, 1e3)) m = moments_about(data, m.mean(), kInfinity, false);
   return m;
@@ -193,7 +194,8 @@ void add_root(Moments& moments, const Dataset& data) {
 void ColumnStatistics::merge(const ColumnStatistics& other) {
   if (other.weight == 0) return;
   const double share = other.weight / (weight + other.weight);
-  variance = (1 - share) * (variance + share * (other.mean - mean).cwiseAbs2()) + share * other.variance;
+  variance =
+      (1 - share) * (variance + share * (other.mean - mean).cwiseAbs2()) + share * other.variance;
   mean += share * (other.mean - mean);
   weight += other.weight;
 }
@@ -210,9 +212,11 @@ ColumnStatistics column_statistics(const Dataset& data) {
   Vector shift = Profile(*data.x, data).shift;
   for (int attempt = 0;; ++attempt) {
     PassSums sums;
-    Pass(features, shift, 1).run(nullptr, nullptr, Pass::kDiagonal, [](const Tile& tile) {
-      std::copy_n(tile.weights, tile.padded(), tile.curvature[0]);
-    }, sums);
+    Pass(features, shift, 1)
+        .run(
+            nullptr, nullptr, Pass::kDiagonal,
+            [](const Tile& tile) { std::copy_n(tile.weights, tile.padded(), tile.curvature[0]); },
+            sums);
     if (!(sums.second.array() < 1e300).all()) throw NonFinite();
     ColumnStatistics result{sums.first(0, p), Vector(p), Vector(p)};
     const double share = result.weight > 0 ? 1 / result.weight : 0;

@@ -9,7 +9,8 @@ namespace lineal {
 
 bool has_repeated_products(const Dataset& data) {
   const Monomials* terms = data.x->monomials();
-  return terms && !terms->distinct && terms->degree > 1 && terms->size() > 30 && data.rows.count > 4 * terms->size();
+  return terms && !terms->distinct && terms->degree > 1 && terms->size() > 30 &&
+         data.rows.count > 4 * terms->size();
 }
 
 Matrix monomial_gram(const Dataset& data, const double* y_shift) {
@@ -27,13 +28,15 @@ Matrix monomial_gram(const Dataset& data, const double* y_shift) {
     place[j] = Index(group.size());
     group.push_back(j);
   }
-  for (Index v = 0; v < terms.variables; ++v) starts[v] = terms.find(Indices(degree, v).data(), degree);
+  for (Index v = 0; v < terms.variables; ++v)
+    starts[v] = terms.find(Indices(degree, v).data(), degree);
   const auto end_of = [&](Index g) { return g < terms.variables ? p : width; };
 
   const Index tasks = task_count(double(data.rows.count) * p * p / 64);
   std::vector<std::vector<Matrix>> sums(tasks);
   parallel_ranges(data.rows.count, tasks, [&](Index task, Index begin, Index end) {
-    for (Index g = 0; g <= terms.variables; ++g) sums[task].push_back(Matrix::Zero(end_of(g) - starts[g], groups[g].size()));
+    for (Index g = 0; g <= terms.variables; ++g)
+      sums[task].push_back(Matrix::Zero(end_of(g) - starts[g], groups[g].size()));
     Buffer<double> packed(width * kStride), gathered(width * kStride);
     const Block<double> tile{packed.data(), 1, kStride};
     for (Index at = begin; at < end; at += kRows) {
@@ -47,10 +50,12 @@ Matrix monomial_gram(const Dataset& data, const double* y_shift) {
       for (Index g = 0; g <= terms.variables; ++g) {
         using Column = Eigen::Map<Eigen::ArrayXd>;
         for (Index j : groups[g]) {
-          Column(&gathered[place[j] * kStride], rows.count) = Column(&tile(0, j), rows.count) * weights.head(rows.count);
+          Column(&gathered[place[j] * kStride], rows.count) =
+              Column(&tile(0, j), rows.count) * weights.head(rows.count);
         }
-        add_dots_threaded<double>(columns_of(sums[task][g]), {gathered.data(), Index(groups[g].size()), kStride},
-                                  {&tile(0, starts[g]), end_of(g) - starts[g], kStride}, rows.count, false);
+        add_dots_threaded<double>(
+            columns_of(sums[task][g]), {gathered.data(), Index(groups[g].size()), kStride},
+            {&tile(0, starts[g]), end_of(g) - starts[g], kStride}, rows.count, false);
       }
     }
   });
@@ -66,10 +71,13 @@ Matrix monomial_gram(const Dataset& data, const double* y_shift) {
   Indices both(2 * degree);
   for (Index b = 0; b < p; ++b) {
     for (Index a = b; a < p; ++a) {
-      const Index count = std::ranges::merge(factors[a], factors[b], both.begin()).out - both.begin();
+      const Index count =
+          std::ranges::merge(factors[a], factors[b], both.begin()).out - both.begin();
       const Index split = std::max<Index>(0, count - degree);
-      const Index low = terms.find(both.data(), split), high = terms.find(both.data() + split, count - split);
-      result(a, b) = low < 0 ? result(width - 1, high) : total[terms.last(low)](high - starts[terms.last(low)], place[low]);
+      const Index low = terms.find(both.data(), split),
+                  high = terms.find(both.data() + split, count - split);
+      result(a, b) = low < 0 ? result(width - 1, high)
+                             : total[terms.last(low)](high - starts[terms.last(low)], place[low]);
     }
   }
   mirror_lower(result);

@@ -13,7 +13,8 @@ void Tile::store_scores(Matrix& to) const {
 }
 
 void Tile::add_scores(const Matrix& from, double scale) const {
-  for (Index k = 0; k < from.cols(); ++k) add_scaled(scores[k], scale, &from(position, k), rows.count);
+  for (Index k = 0; k < from.cols(); ++k)
+    add_scaled(scores[k], scale, &from(position, k), rows.count);
 }
 
 Tile TileSpace::prepare(const Dataset& data, Selection rows, Index outputs, const double* intercept,
@@ -77,8 +78,8 @@ Pass::Pass(Dataset data, Vector shift, Index outputs, bool single)
 Pass::~Pass() = default;
 
 double pass_cycles(const Dataset& data, Index outputs) {
-  const double per_entry = data.x->sparse() ? 4 + outputs * 1.0
-                                            : std::max(data.x->single ? 1.0 : 1.8, outputs * 0.3);
+  const double per_entry =
+      data.x->sparse() ? 4 + outputs * 1.0 : std::max(data.x->single ? 1.0 : 1.8, outputs * 0.3);
   return double(data.rows.count) * (data.entries_per_row() * per_entry + 12.0 * outputs);
 }
 
@@ -106,7 +107,8 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
       std::fill_n(me.sums[s], length, 0.0);
     }
     if (w) me.tiles->use(*w);
-    const Index capacity = me.tiles->capacity, products = (w != nullptr) + wanted[0] + 2 * wanted[1];
+    const Index capacity = me.tiles->capacity,
+                products = (w != nullptr) + wanted[0] + 2 * wanted[1];
     const auto tile_at = [&](Index at) {
       if (at < end) return data_.rows.slice(at, std::min(end - at, capacity));
       const Index first = next_.count * task / tasks;
@@ -141,7 +143,8 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
   sums.totals.setZero(outputs_);
   if (wanted[1]) sums.curvature.setZero(outputs_);
   for (Index t = 0; t < tasks; ++t) {
-    if (wanted[1]) sums.curvature += Eigen::Map<const Vector>(&workers_[t].totals[outputs_], outputs_);
+    if (wanted[1])
+      sums.curvature += Eigen::Map<const Vector>(&workers_[t].totals[outputs_], outputs_);
     sums.totals += Eigen::Map<const Vector>(workers_[t].totals.data(), outputs_);
   }
   for (Index s = 0; s < 3; ++s) {

@@ -47,9 +47,9 @@ class TileSpace {
 
 struct PassSums {
   Vector totals;
-  Matrix gradient;  // r [X 1]
-  Matrix first;     // c [X 1], with c summed over the outputs
-  Matrix second;    // c [X*X 1], likewise
+  Matrix gradient;   // r [X 1]
+  Matrix first;      // c [X 1], with c summed over the outputs
+  Matrix second;     // c [X*X 1], likewise
   Vector curvature;  // the sum of c for each output
 };
 

@@ -33,7 +33,8 @@ Indices Monomials::factors(Index term) const {
 
 Index Monomials::find(const Index* factors, Index count) const {
   Index term = count ? factors[0] : -1;
-  for (Index i = 1; i < count; ++i) term = first_child_[term] + factors[i] - factors[i - 1] - distinct;
+  for (Index i = 1; i < count; ++i)
+    term = first_child_[term] + factors[i] - factors[i - 1] - distinct;
   return term;
 }
 
@@ -55,8 +56,12 @@ Matrix Monomials::expand(const Vector& centre, const Vector& scale) const {
 }
 
 PolynomialSource::PolynomialSource(std::shared_ptr<const Source> x,
-                                   std::shared_ptr<const Monomials> terms, Vector centre, Vector scale)
-    : x_(std::move(x)), terms_(std::move(terms)), centre_(std::move(centre)), scale_(std::move(scale)) {
+                                   std::shared_ptr<const Monomials> terms, Vector centre,
+                                   Vector scale)
+    : x_(std::move(x)),
+      terms_(std::move(terms)),
+      centre_(std::move(centre)),
+      scale_(std::move(scale)) {
   rows = x_->rows;
   cols = terms_->size();
   by_columns = true;
@@ -75,7 +80,8 @@ void PolynomialSource::expand(Selection rows, Block<double> out) const {
 }
 
 template <class T>
-void PolynomialSource::copy_as(Selection rows, Selection picked, const double* shift, Block<T> out) const {
+void PolynomialSource::copy_as(Selection rows, Selection picked, const double* shift,
+                               Block<T> out) const {
   if constexpr (std::is_same_v<T, double>) {
     if (out.row_stride == 1 && picked.is_range() && picked.count == cols) {
       expand(rows, out);
@@ -94,12 +100,14 @@ void PolynomialSource::copy_as(Selection rows, Selection picked, const double* s
   z.setZero();
   for (Index first = 0; first < rows.count; first += kBand) {
     const Index n = std::min(kBand, rows.count - first);
-    x_->copy(rows.slice(first, n), Selection::all(x_->cols), centre_.data(), Block<double>{z.data(), 1, kBand});
+    x_->copy(rows.slice(first, n), Selection::all(x_->cols), centre_.data(),
+             Block<double>{z.data(), 1, kBand});
     z.topRows(n).rowwise() *= scale_.transpose().array();
     for (Index j = 0; j < picked.count; ++j) {
       product.setOnes();
       for (Index v : factors[j]) product *= z.col(v);
-      for (Index i = 0; i < n; ++i) out(first + i, j) = T(product[i] - (shift ? shift[picked[j]] : 0));
+      for (Index i = 0; i < n; ++i)
+        out(first + i, j) = T(product[i] - (shift ? shift[picked[j]] : 0));
     }
   }
 }

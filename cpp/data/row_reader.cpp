@@ -13,11 +13,13 @@ void RowReader::load(Selection order, Index first, Index count) {
   first_ = first;
   const Selection rows = order.slice(first, count);
   const Index targets = data_.y->cols;
-  data_.y->copy(rows, Selection::all(targets), nullptr, Block<double>{y_.reserve(count * targets), targets, 1});
+  data_.y->copy(rows, Selection::all(targets), nullptr,
+                Block<double>{y_.reserve(count * targets), targets, 1});
   if (sparse_) {
     lines_ = &sparse_->load(rows);
   } else if (!in_place_) {
-    data_.x->copy(rows, data_.all_columns(), shift_, Block<double>{x_.reserve(count * cols_), cols_, 1});
+    data_.x->copy(rows, data_.all_columns(), shift_,
+                  Block<double>{x_.reserve(count * cols_), cols_, 1});
   }
 }
 

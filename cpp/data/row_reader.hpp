@@ -29,11 +29,6 @@ class RowReader {
   const double* targets(Index i) const { return &y_[i * data_.y->cols]; }
   double weight(Index i) const { return data_.weight(order_[first_ + i]); }
 
-  // Rows to load at once: whole batches that stay in cache.
-  Index chunk(Index batch) const {
-    return batch * std::max<Index>(1, std::min<Index>(128, Index(16384 / (data_.entries_per_row() + 1))) / batch);
-  }
-
  private:
   static constexpr Index kRowsAhead = 6;
   const Dataset& data_;

@@ -30,8 +30,10 @@ class Source {
   bool single = false;      // stored as float32
 
   // out(i, j) = x(rows[i], cols[j]) - shift[cols[j]]; `shift` may be null.
-  virtual void copy(Selection rows, Selection cols, const double* shift, Block<double> out) const = 0;
-  virtual void copy(Selection rows, Selection cols, const double* shift, Block<float> out) const = 0;
+  virtual void copy(Selection rows, Selection cols, const double* shift,
+                    Block<double> out) const = 0;
+  virtual void copy(Selection rows, Selection cols, const double* shift,
+                    Block<float> out) const = 0;
 
   // The whole matrix, if it already is a block of that type.
   virtual std::optional<Block<const double>> view(double) const { return {}; }

@@ -67,9 +67,12 @@ Line Compressed::line(Index i, std::int32_t* index_space, double* value_space) c
 Index Compressed::boundary(Index task, Index tasks) const {
   constexpr Index kLineCost = 8;
   const Index target = (starts.back() + kLineCost * lines()) * task / tasks;
-  return std::ranges::partition_point(starts, [&](const Index& start) {
-           return start + kLineCost * (&start - starts.data()) < target;
-         }) - starts.begin();
+  return std::ranges::partition_point(starts,
+                                      [&](const Index& start) {
+                                        return start + kLineCost * (&start - starts.data()) <
+                                               target;
+                                      }) -
+         starts.begin();
 }
 
 SparseSource::SparseSource(Compressed matrix, Index stored, bool columns)
@@ -147,7 +150,8 @@ const Compressed& SparseSource::transposed() const {
 }
 
 template <class T>
-void SparseSource::copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const {
+void SparseSource::copy_as(Selection rows, Selection cols, const double* shift,
+                           Block<T> out) const {
   std::vector<std::int32_t> slot(cols.is_range() ? 0 : this->cols, -1);
   for (Index j = 0; j < cols.count; ++j) {
     if (cols.list) slot[cols[j]] = std::int32_t(j);
@@ -211,12 +215,11 @@ const std::vector<Line>& SparseRows::load(Selection rows) {
   return lines_;
 }
 
-void SparseRows::expect(Index row) const {
-  const Index first = matrix_.starts[row], count = std::min<Index>(matrix_.length(row), 256);
-  const Index index_size = matrix_.wide_index ? 8 : 4;
-  prefetch(static_cast<const char*>(matrix_.index) + first * index_size, count * index_size);
-  with_type(matrix_.dtype,
-            [&]<class T>(T) { prefetch(matrix_.value + first * sizeof(T), count * sizeof(T)); });
+void SparseSource::locate(Selection rows, Prefetcher& ahead) const {
+  const Compressed& matrix = by_row();
+  for (Index i = 0; i < rows.count; ++i) {
+    matrix.spans(rows[i], cols, [&](const char* at, Index bytes) { ahead.add(at, bytes); });
+  }
 }
 
 }  // namespace lineal

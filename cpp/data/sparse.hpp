@@ -26,6 +26,16 @@ struct Compressed {
   // The line in place if its types allow, else converted into the space given.
   Line line(Index i, std::int32_t* index_space, double* value_space) const;
 
+  // Calls span(address, bytes) on the indices and on the values of a line's first `most` entries.
+  template <class Span>
+  void spans(Index line, Index most, Span&& span) const {
+    const Index count = std::min(length(line), most), index_size = wide_index ? 8 : 4;
+    span(static_cast<const char*>(index) + starts[line] * index_size, count * index_size);
+    with_type(dtype, [&]<class T>(T) {
+      span(value + starts[line] * sizeof(T), count * Index(sizeof(T)));
+    });
+  }
+
   // Cuts `lines` into `tasks` ranges of about equal work; returns where range `task` starts.
   Index boundary(Index task, Index tasks) const;
 };
@@ -62,6 +72,7 @@ class SparseSource final : public SourceOf<SparseSource> {
   template <class T>
   void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const;
 
+  void locate(Selection rows, Prefetcher& ahead) const override;
   const SparseSource* sparse() const override { return this; }
   double entries() const override { return double(given_.starts.back()); }
 
@@ -86,7 +97,9 @@ class SparseRows {
   const std::vector<Line>& load(Selection rows);
 
   // Starts fetching a row that will be loaded soon.
-  void expect(Index row) const;
+  void expect(Index row) const {
+    matrix_.spans(row, 256, [](const char* at, Index bytes) { prefetch(at, bytes); });
+  }
 
  private:
   const Compressed& matrix_;

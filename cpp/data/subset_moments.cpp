@@ -30,7 +30,8 @@ std::vector<Cell> find_cells(Index rows, const std::vector<Selection>& subsets, 
         cells.back().subsets.push_back(s);
       }
       const std::int32_t to = cells[from].part;
-      for (run = 0; i + run < subset.count && cell_of[subset[i + run]] == from; ++run) cell_of[subset[i + run]] = to;
+      for (run = 0; i + run < subset.count && cell_of[subset[i + run]] == from; ++run)
+        cell_of[subset[i + run]] = to;
       cells[from].size -= run;
       cells[to].size += run;
     }
@@ -47,7 +48,8 @@ std::vector<Cell> find_cells(Index rows, const std::vector<Selection>& subsets, 
 std::vector<Moments> subset_moments(const Dataset& data, const std::vector<Selection>& subsets) {
   const double width = double(data.cols() + data.y->cols);
   require_memory(8.0 * (subsets.size() + 8) * width * width, "The moments of the folds");
-  std::vector<Cell> cells = find_cells(data.x->rows, subsets, std::min<Index>(1024, Index(subsets.size()) + data.x->rows / 200));
+  std::vector<Cell> cells = find_cells(
+      data.x->rows, subsets, std::min<Index>(1024, Index(subsets.size()) + data.x->rows / 200));
   if (cells.empty()) {
     for (Index s = 0; s < Index(subsets.size()); ++s) {
       cells.push_back({{s}});

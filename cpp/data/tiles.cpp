@@ -75,7 +75,8 @@ class DenseTiles final : public Tiles {
     if (!by_columns_) return add_dots<T>(out, w, x, cols_, {.ahead = &ahead_});
     for (Index j = 0; j < cols_; j += kColumnsAtOnce) {
       add_combinations<T>(out, {w.data + j, w.count, w.stride}, 1,
-                          x.slice(j, std::min(kColumnsAtOnce, cols_ - j)), rows_, {.ahead = &ahead_});
+                          x.slice(j, std::min(kColumnsAtOnce, cols_ - j)), rows_,
+                          {.ahead = &ahead_});
     }
   }
 
@@ -145,8 +146,8 @@ class SparseTiles final : public Tiles {
 
   void add_scores(Lines<double> scores) override {
     const auto* w = static_cast<const double*>(w_.data);
-    const bool packed = !w_.single && w_.column_stride == outputs_ &&
-                        (outputs_ == 1 || w_.output_stride == 1);
+    const bool packed =
+        !w_.single && w_.column_stride == outputs_ && (outputs_ == 1 || w_.output_stride == 1);
     for (Index i = 0; const Line& x : *x_) {
       if (next_.list && i < next_.count) reader_.expect(next_[i]);
       if (!packed) {

@@ -24,13 +24,16 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   // anyway, and centre the gradient instead.
   shift_ = !batches.intercept ? Vector::Zero(cols_)
            : full             ? Vector((mean.square() > 1e4 * variance).select(mean, 0))
-           : data.x->sparse() ? Vector((mean.square() > (batches.by_rows() ? 9 : 0.5) * variance).select(mean, 0))
-                              : statistics.mean;
+           : data.x->sparse()
+               ? Vector((mean.square() > (batches.by_rows() ? 9 : 0.5) * variance).select(mean, 0))
+               : statistics.mean;
   const Vector offset = statistics.mean - shift_;
   // Cross-entropy is at its most curved only where the classes are even.
-  row_curvature_ = std::min(batches.loss->curvature_bound(), 1.0) * (batches.loss->is_quadratic() ? 1 : K("CB",0.5));
+  row_curvature_ =
+      std::min(batches.loss->curvature_bound(), 1.0) * (batches.loss->is_quadratic() ? 1 : 0.5);
   curvature_.resize(cols_ + 1);
-  curvature_ << statistics.variance + double(!(full && batches.intercept)) * offset.cwiseAbs2(), double(batches.intercept);
+  curvature_ << statistics.variance + double(!(full && batches.intercept)) * offset.cwiseAbs2(),
+      double(batches.intercept);
   curvature_ *= batches.scale * row_curvature_;
   metric_ = curvature_;
   metric_.head(cols_) += penalty_.l2;
@@ -49,21 +52,25 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
     const double l2 = penalty_.l2[0], pull = l2 * double(data.rows.count) / double(batches.size);
     dual_ = data.x->sparse() && batches.by_rows() && shift_.size() == 0 && start.isZero(0) &&
             penalty_.l1.isZero(0) && (penalty_.l2.array() == l2).all() &&
-            curvature_.head(cols_).sum() < 4 * pull && std::isfinite(batches.loss->curvature_bound());
+            curvature_.head(cols_).sum() < 4 * pull &&
+            std::isfinite(batches.loss->curvature_bound());
     rate_ = 1 / pull;
     if (dual_) return;
   }
 
   // A batch's curvature is about the mean's largest eigenvalue plus one row's over the batch size.
   const double trace = std::max(1e-12, curvature_.dot(metric_)), size = double(batches.size);
-  const double shared = batches.size == 1 ? 0 : data.rows.count < 64 ? trace : std::min(trace, largest_eigenvalue());
-  rate_ = 1 / (shared * (1 - 1 / size) * K("LS",1) + K("LT",2) * trace / size);
+  const double shared = batches.size == 1      ? 0
+                        : data.rows.count < 64 ? trace
+                                               : std::min(trace, largest_eigenvalue());
+  rate_ = 1 / (shared * (1 - 1 / size) + 2 * trace / size);
   if (batches.by_rows()) rarity_.setOnes(cols_);
   if (batches.by_rows() && data.x->sparse()) {
     rarity_.setZero();
     const Compressed& matrix = data.x->sparse()->by_row();
     LineReader read_line(matrix);
-    for (Index i = 0; i < data.rows.count; ++i) read_line(data.rows[i]).for_each([&](Index j, double) { ++rarity_[j]; });
+    for (Index i = 0; i < data.rows.count; ++i)
+      read_line(data.rows[i]).for_each([&](Index j, double) { ++rarity_[j]; });
     rarity_ = double(data.rows.count) * inverse_or_zero(rarity_);
     if (shift_.size()) rarity_ = (shift_.array() != 0).select(1, rarity_);
   }
@@ -75,7 +82,8 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
 // By power iteration on a sample, which errs on the high side.
 double AutomaticDescent::largest_eigenvalue() const {
   const Dataset& data = batches_.data;
-  Dataset sample = data.with_rows(spread_sample(data.rows, std::max<Index>(512, std::min<Index>(batches_.size, 4096))));
+  Dataset sample = data.with_rows(
+      spread_sample(data.rows, std::max<Index>(512, std::min<Index>(batches_.size, 4096))));
   sample.y = nullptr;
   const auto loss = squared_loss(1);
   const Vector root = (batches_.scale * row_curvature_ * metric_).cwiseSqrt();
@@ -84,7 +92,9 @@ double AutomaticDescent::largest_eigenvalue() const {
   Random random(1);
   Vector v = Vector::NullaryExpr(cols_ + 1, [&] { return random.uniform() - 0.3; });
   for (int round = 0; round < 6; ++round) {
-    pass.run(root.cwiseProduct(v.normalized()).transpose(), Pass::kGradient, [&](const Tile& tile) { loss->derive(tile); }, sums);
+    pass.run(
+        root.cwiseProduct(v.normalized()).transpose(), Pass::kGradient,
+        [&](const Tile& tile) { loss->derive(tile); }, sums);
     v = root.cwiseProduct(flat(sums.gradient)) / sample.total_weight();
   }
   return v.allFinite() ? v.norm() : kInfinity;
@@ -92,12 +102,16 @@ double AutomaticDescent::largest_eigenvalue() const {
 
 void AutomaticDescent::remember_residuals() {
   PassSums sums;
-  Pass(batches_.data, shift_, outputs_).run(theta_, Pass::kGradient, [&](const Tile& tile) {
-    batches_.loss->derive(tile);
-    for (Index i = 0; i < tile.rows.count; ++i) {
-      for (Index k = 0; k < outputs_; ++k) memory_(k, tile.rows[i]) = tile.scores[k][i];
-    }
-  }, sums);
+  Pass(batches_.data, shift_, outputs_)
+      .run(
+          theta_, Pass::kGradient,
+          [&](const Tile& tile) {
+            batches_.loss->derive(tile);
+            for (Index i = 0; i < tile.rows.count; ++i) {
+              for (Index k = 0; k < outputs_; ++k) memory_(k, tile.rows[i]) = tile.scores[k][i];
+            }
+          },
+          sums);
   mean_gradient_ = sums.gradient * (row_scale_ / double(batches_.data.rows.count));
   remembers_ = true;
 }
@@ -112,8 +126,10 @@ double AutomaticDescent::rate_at(Index batch) const {
   return rate_ * (1 - 0.9 * batch / double(batches_.count()));
 }
 
-void AutomaticDescent::correct(Index row, double* residuals, Index stride, double norm, double rate) {
-  const double reach = rate * row_scale_ * row_curvature_ * batches_.data.weight(row) * (norm + metric_[cols_]) / double(batches_.size);
+void AutomaticDescent::correct(Index row, double* residuals, Index stride, double norm,
+                               double rate) {
+  const double reach = rate * row_scale_ * row_curvature_ * batches_.data.weight(row) *
+                       (norm + metric_[cols_]) / double(batches_.size);
   const double share = reach > 1 ? 1 / reach : 1;
   for (Index k = 0; k < outputs_; ++k) {
     double& r = residuals[k * stride];
@@ -129,7 +145,9 @@ Matrix AutomaticDescent::in_user_units(Matrix theta) const {
 
 double AutomaticDescent::full_step(double* path) {
   PassSums sums;
-  pass_->run(accelerated_->probe(), Pass::kGradient, [&](const Tile& tile) { batches_.loss->derive(tile); }, sums);
+  pass_->run(
+      accelerated_->probe(), Pass::kGradient,
+      [&](const Tile& tile) { batches_.loss->derive(tile); }, sums);
   accelerated_->step(sums.gradient * (row_scale_ / double(batches_.size)), penalty_);
   result_ = in_user_units(accelerated_->iterate());
   rate_ = accelerated_->step_size();
@@ -195,13 +213,16 @@ double AutomaticDescent::steps_by_tiles(double* path) {
 
 double AutomaticDescent::epoch(double* path) {
   if (accelerated_) return batches_.scale * full_step(path);
-  if (dual_) return batches_.scale * dual_steps(path);
+  if (dual_)
+    return batches_.scale *
+           (batches_.is_scalar() ? dual_steps<One>(path) : dual_steps<Index>(path));
   const double total = pass_ ? steps_by_tiles(path) : steps_by_rows(path);
-  const double value = row_scale_ * total / double(batches_.data.rows.count) + penalty_.value(result_);
+  const double value =
+      row_scale_ * total / double(batches_.data.rows.count) + penalty_.value(result_);
   if (stream_rows_ >= 0) {
     rate_ = rate_at(batches_.count() - 1);
   } else if (epochs_ > 1 && value > last_value_) {
-    rate_ *= K("DN",0.6);
+    rate_ *= 0.6;
   }
   last_value_ = value;
   remembers_ = true;

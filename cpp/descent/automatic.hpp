@@ -34,6 +34,7 @@ class AutomaticDescent {
   double full_step(double* path);
   double steps_by_tiles(double* path);
   double steps_by_rows(double* path);
+  template <class Count>
   double dual_steps(double* path);
   template <int kOutputs, bool kThresholds>
   double row_steps(double* path);

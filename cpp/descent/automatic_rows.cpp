@@ -1,7 +1,6 @@
 // Steps that touch only their rows' non-zeros: sparse proximal SAGA (Pedregosa, Leblond and
 // Lacoste-Julien, 2017). A column takes its share of the mean gradient and of the penalty when it
 // is touched, multiplied by how rarely that happens.
-#include "core/parallel.hpp"
 #include "descent/automatic.hpp"
 
 namespace lineal {
@@ -19,7 +18,9 @@ class ColumnTable {
   ColumnTable(Index outputs, Index cols) : outputs_(outputs), data_(cols * stride()) {}
 
   Index outputs() const { return kOutputs ? kOutputs : outputs_; }
-  Constants get(Index j) const { return read<Constants>(reinterpret_cast<char*>(&data_[j * stride()])); }
+  Constants get(Index j) const {
+    return read<Constants>(reinterpret_cast<char*>(&data_[j * stride()]));
+  }
   void set(Index j, Constants c) { std::memcpy(&data_[j * stride()], &c, sizeof c); }
   double* w(Index j) const { return &data_[j * stride() + 2]; }
   double* mean(Index j) const { return w(j) + outputs(); }
@@ -58,13 +59,9 @@ double AutomaticDescent::row_steps(double* path) {
 
   RowReader reader(batches_.data, data_or_null(shift_));
   Buffer<double> changes(size * outputs);
-  const Index chunk = reader.chunk(size);
   double total = 0;
-  for (Index at = 0; at < order.count; at += chunk) {
-    check_interrupt();
-    const Index loaded = std::min(chunk, order.count - at);
+  batches_.feed(reader, 0, order.count, [&](Index at, Index loaded) {
     const double rate = rate_at(at / size), step = rate / double(size);
-    reader.load(order, at, loaded);
     for (Index i = 0; i < loaded && memory_.size(); ++i) prefetch(&memory_(0, order[at + i]));
     for (Index start = 0; start < loaded; start += size) {
       const Index count = std::min(size, loaded - start);
@@ -110,7 +107,7 @@ double AutomaticDescent::row_steps(double* path) {
       write();
       path = std::copy_n(result_.data(), result_.size(), path);
     }
-  }
+  });
   write();
   return total;
 }

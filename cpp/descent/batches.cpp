@@ -3,11 +3,16 @@
 #include <mutex>
 #include <numeric>
 
+#include "core/parallel.hpp"
 #include "core/random.hpp"
 
 namespace lineal {
+namespace {
+constexpr Index kRun = 8, kWindow = 512 * kRun;
+}
 
-Batches::Batches(Dataset rows, std::shared_ptr<const Loss> loss, bool intercept, Index size, double scale)
+Batches::Batches(Dataset rows, std::shared_ptr<const Loss> loss, bool intercept, Index size,
+                 double scale)
     : data(std::move(rows)),
       loss(std::move(loss)),
       intercept(intercept),
@@ -24,7 +29,6 @@ Selection Batches::operator[](Index batch) const {
 // Runs of 8 rows are shuffled, and then the rows within each window of 512 runs. Neighbouring
 // steps are as mixed as in a full shuffle, but a cache line of a column is fetched only once.
 void Batches::shuffle(std::uint64_t seed) {
-  constexpr Index kRun = 8, kWindow = 512 * kRun;
   const Index rows = data.rows.count;
   if (size >= rows) return;
   Random random(seed);
@@ -33,27 +37,63 @@ void Batches::shuffle(std::uint64_t seed) {
   random.shuffle(runs.data(), Index(runs.size()));
   shuffled_.resize(rows);
   for (Index at = 0; Index run : runs) {
-    for (Index i = run * kRun; i < std::min(rows, (run + 1) * kRun); ++i) shuffled_[at++] = data.rows[i];
+    for (Index i = run * kRun; i < std::min(rows, (run + 1) * kRun); ++i)
+      shuffled_[at++] = data.rows[i];
   }
   const Index windows = ceil_div(rows, kWindow);
-  for (Index w = 0; w < windows; ++w) {
-    const Index first = rows * w / windows;
-    random.shuffle(&shuffled_[first], rows * (w + 1) / windows - first);
-  }
+  const std::uint64_t first_seed = random.bits();
+  parallel_segments(windows, 10.0 * kWindow, [&](Index begin, Index count) {
+    for (Index w = begin; w < begin + count; ++w) {
+      const Index first = rows * w / windows;
+      Random(Random(first_seed + w).bits())
+          .shuffle(&shuffled_[first], rows * (w + 1) / windows - first);
+    }
+  });
 }
 
 bool Batches::by_rows() const {
-  return data.x->sparse() ? size * data.entries_per_row() < 4.0 * data.cols() || size < 8 : size < 8;
+  return data.x->sparse() ? size * data.entries_per_row() < 4.0 * data.cols() || size < 8
+                          : size < 8;
+}
+
+void Batches::feed(RowReader& reader, Index first, Index end,
+                   const std::function<void(Index, Index)>& steps) const {
+  const Selection rows = order();
+  const double per_row = data.entries_per_row() + 1;
+  const Index chunk =
+      size * std::max<Index>(1, std::min<Index>(128, Index(16384 / per_row)) / size);
+  const Index stretch = chunk * std::max<Index>(1, Index(4e4 / per_row) / chunk);
+  const bool helped = rows.list && per_row > 16 && data.x->entries() > 2e6 && task_count(1e9) > 1;
+  Prefetcher ahead;
+  for (Index start = first; start < end; start += stretch) {
+    check_interrupt();
+    const Index stop = std::min(end, start + stretch);
+    parallel_for(1 + helped, [&](Index task) {
+      if (task == 0) {
+        for (Index at = start; at < stop; at += chunk) {
+          reader.load(rows, at, std::min(chunk, stop - at));
+          steps(at, std::min(chunk, stop - at));
+        }
+        return;
+      }
+      ahead.clear();
+      data.x->locate(rows.slice(stop, std::min(stretch, end - stop)), ahead);
+      ahead.pace(1);
+      ahead.advance(1);
+    });
+  }
 }
 
 std::pair<double, double> Batches::sample_loss(const Matrix& theta, Index most) const {
-  const Dataset sample = most < data.rows.count ? data.with_rows(spread_sample(data.rows, most)) : data;
+  const Dataset sample =
+      most < data.rows.count ? data.with_rows(spread_sample(data.rows, most)) : data;
   const auto derive = [&](const Tile& tile) { loss->derive(tile); };
   PassSums sums;
   if (theta.size()) {
     Pass(sample, {}, loss->outputs).run(theta, Pass::kScores, derive, sums);
   } else {
-    sums.totals = for_each_tile(sample, Matrix::Zero(sample.rows.count, loss->outputs), nullptr, false, derive);
+    sums.totals = for_each_tile(sample, Matrix::Zero(sample.rows.count, loss->outputs), nullptr,
+                                false, derive);
   }
   return {scale * sums.totals.sum(), sample.total_weight()};
 }
@@ -63,13 +103,17 @@ double Batches::largest_row() const {
   std::mutex mutex;
   double largest = 0;
   PassSums unused;
-  Pass(data, {}, 1).run(nullptr, nullptr, Pass::kScores, [&](const Tile& tile) {
-    tile.x->add_square_norms(ones.data(), tile.scores[0]);
-    const std::lock_guard lock(mutex);
-    for (Index i = 0; i < tile.rows.count; ++i) {
-      largest = std::max(largest, tile.weights[i] * (tile.scores[0][i] + intercept));
-    }
-  }, unused);
+  Pass(data, {}, 1)
+      .run(
+          nullptr, nullptr, Pass::kScores,
+          [&](const Tile& tile) {
+            tile.x->add_square_norms(ones.data(), tile.scores[0]);
+            const std::lock_guard lock(mutex);
+            for (Index i = 0; i < tile.rows.count; ++i) {
+              largest = std::max(largest, tile.weights[i] * (tile.scores[0][i] + intercept));
+            }
+          },
+          unused);
   return largest;
 }
 

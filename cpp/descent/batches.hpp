@@ -18,6 +18,19 @@ LINEAL_INLINE void for_each_parameter(Index outputs, Index cols, Body&& body) {
   }
 }
 
+// A count that the compiler knows. Steps on one row and one output are otherwise mostly loop
+// overhead.
+using One = std::integral_constant<Index, 1>;
+
+template <class Count>
+Count count_of([[maybe_unused]] Index count) {
+  if constexpr (std::is_same_v<Count, One>) {
+    return {};
+  } else {
+    return count;
+  }
+}
+
 class Batches {
  public:
   // The objective's loss is `scale` times the mean of the weighted `loss`.
@@ -38,6 +51,13 @@ class Batches {
 
   // Whether a step should touch single rows, not tiles and every coefficient.
   bool by_rows() const;
+  bool is_scalar() const { return size == 1 && loss->outputs == 1; }
+
+  // Loads whole batches of the order's rows [first, end), and runs steps(position, count) on each
+  // load in turn. A second thread, if there is one, brings later rows into the shared cache: one
+  // core cannot keep enough requests in flight to read shuffled rows at full speed.
+  void feed(RowReader& reader, Index first, Index end,
+            const std::function<void(Index, Index)>& steps) const;
 
   // The weighted loss summed over at most `most` rows spread over the data, and their weight.
   // An empty theta is zero.

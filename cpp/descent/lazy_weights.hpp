@@ -12,10 +12,12 @@
 
 namespace lineal {
 
+// `Count` is Index, or a constant 1 that folds the loops over outputs away.
+template <class Count>
 class LazyWeights {
  public:
-  LazyWeights(const Matrix& theta, const Penalty& penalty, bool sparse)
-      : outputs_(theta.rows()), cols_(theta.cols() - 1), sparse_(sparse), scaled_(outputs_) {
+  LazyWeights(const Matrix& theta, Count outputs, const Penalty& penalty, bool sparse)
+      : outputs_(outputs), cols_(theta.cols() - 1), sparse_(sparse), scaled_(Index(outputs)) {
     u_ = sparse ? Matrix(theta.leftCols(cols_)) : theta.leftCols(cols_).transpose();
     thresholds_ = !penalty.l1.isZero(0);
     if (thresholds_) paid_.setZero(cols_);
@@ -25,27 +27,26 @@ class LazyWeights {
     }
     std::map<std::pair<double, double>, std::int32_t> known;
     for (Index j = 0; j < cols_; ++j) {
-      const auto [at, added] = known.try_emplace({penalty.l1[j], penalty.l2[j]}, std::int32_t(known.size()));
+      const auto [at, added] =
+          known.try_emplace({penalty.l1[j], penalty.l2[j]}, std::int32_t(known.size()));
       if (added) groups_.push_back({penalty.l1[j], penalty.l2[j]});
       group_of_.push_back(at->second);
     }
   }
 
   // scores += w x
-  void add_scores(Line x, double* scores) {
+  LINEAL_INLINE void add_scores(Line x, double* scores) {
     if (thresholds_) catch_up(x);
     if (!group_of_.empty()) x = rescaled(x, [](const Group& g) { return g.scale; });
-    if (sparse_ && outputs_ > 1) {
-      sparse_dots(x, u_.data(), outputs_, scaled_.data());
-    } else {
-      for (Index k = 0; k < outputs_; ++k) scaled_[k] = dot(x, u_.data() + k * cols_);
-    }
+    const bool together = sparse_ && outputs_ > 1;
+    if (together) sparse_dots(x, u_.data(), outputs_, scaled_.data());
     const double scale = group_of_.empty() ? groups_[0].scale : 1;
-    for (Index k = 0; k < outputs_; ++k) scores[k] += scale * scaled_[k];
+    for (Index k = 0; k < outputs_; ++k)
+      scores[k] += scale * (together ? scaled_[k] : dot(x, u_.data() + k * cols_));
   }
 
   // w <- (1 - rate l2) w
-  void decay(double rate) {
+  LINEAL_INLINE void decay(double rate) {
     bool extreme = false;
     for (Group& g : groups_) {
       if (g.l2 == 0) continue;
@@ -57,13 +58,15 @@ class LazyWeights {
   }
 
   // w += factors x', for a row whose scores were taken in this step.
-  void add_outer(const double* factors, Line x) {
+  LINEAL_INLINE void add_outer(const double* factors, Line x) {
     if (!group_of_.empty()) x = rescaled(x, [](const Group& g) { return g.inverse; });
     const double inverse = group_of_.empty() ? groups_[0].inverse : 1;
-    for (Index k = 0; k < outputs_; ++k) scaled_[k] = inverse * factors[k];
-    if (sparse_ && outputs_ > 1) return sparse_add_outer(x, scaled_.data(), outputs_, u_.data());
+    if (sparse_ && outputs_ > 1) {
+      for (Index k = 0; k < outputs_; ++k) scaled_[k] = inverse * factors[k];
+      return sparse_add_outer(x, scaled_.data(), outputs_, u_.data());
+    }
     for (Index k = 0; k < outputs_; ++k) {
-      if (scaled_[k] != 0) add_scaled(u_.data() + k * cols_, scaled_[k], x);
+      if (factors[k] != 0) add_scaled(u_.data() + k * cols_, inverse * factors[k], x);
     }
   }
 
@@ -120,7 +123,8 @@ class LazyWeights {
     for (Group& g : groups_) g = {g.l1, g.l2};
   }
 
-  const Index outputs_, cols_;
+  const Count outputs_;
+  const Index cols_;
   const bool sparse_;
   bool thresholds_;
   Matrix u_;  // each column's outputs together if sparse, else each output's columns

@@ -26,7 +26,8 @@ double steps_by_tiles(const Batches& batches, Index first, std::span<const doubl
     const double step = rate * row_scale / double(rows.count);
     for_each_parameter(theta.rows(), cols, [&](Index at, Index j) {
       double& w = theta.data()[at];
-      w = soft_threshold(w - step * sums.gradient.data()[at] - rate * penalty.l2[j] * w, rate * penalty.l1[j]);
+      w = soft_threshold(w - step * sums.gradient.data()[at] - rate * penalty.l2[j] * w,
+                         rate * penalty.l1[j]);
     });
     if (batches.intercept) theta.col(cols) -= step * sums.gradient.col(cols);
     record(theta, path);
@@ -34,24 +35,22 @@ double steps_by_tiles(const Batches& batches, Index first, std::span<const doubl
   return total;
 }
 
+template <class Count>
 double steps_by_rows(const Batches& batches, Index first, std::span<const double> rates,
                      const Penalty& penalty, double row_scale, Matrix& theta, double* path) {
-  const Index cols = batches.data.cols(), outputs = theta.rows(), size = batches.size;
+  const Index cols = batches.data.cols();
+  const auto outputs = count_of<Count>(theta.rows()), size = count_of<Count>(batches.size);
   const Selection order = batches.order();
   const Index end = std::min(order.count, (first + Index(rates.size())) * size);
-  LazyWeights weights(theta, penalty, batches.data.x->sparse());
+  LazyWeights weights(theta, outputs, penalty, batches.data.x->sparse());
   RowReader reader(batches.data, nullptr);
   Buffer<double> residuals(size * outputs);
   double* intercept = &theta(0, cols);
   const double* rate = rates.data();
-  const Index chunk = reader.chunk(size);
   double total = 0;
-  for (Index at = first * size; at < end; at += chunk) {
-    check_interrupt();
-    const Index loaded = std::min(chunk, end - at);
-    reader.load(order, at, loaded);
+  batches.feed(reader, first * size, end, [&](Index, Index loaded) {
     for (Index start = 0; start < loaded; start += size, ++rate) {
-      const Index count = std::min(size, loaded - start);
+      const auto count = count_of<Count>(std::min<Index>(size, loaded - start));
       const double step = *rate * row_scale / double(count);
       for (Index i = 0; i < count; ++i) {
         double* r = &residuals[i * outputs];
@@ -71,7 +70,7 @@ double steps_by_rows(const Batches& batches, Index first, std::span<const double
       if (path) weights.write(theta.leftCols(cols));
       record(theta, path);
     }
-  }
+  });
   weights.write(theta.leftCols(cols));
   return total;
 }
@@ -80,8 +79,11 @@ double steps_by_rows(const Batches& batches, Index first, std::span<const double
 
 double textbook_steps(const Batches& batches, Index first, std::span<const double> rates,
                       const Penalty& penalty, double mean_weight, Matrix& theta, double* path) {
-  const auto steps = batches.by_rows() ? steps_by_rows : steps_by_tiles;
-  return batches.scale * steps(batches, first, rates, penalty, batches.scale / mean_weight, theta, path);
+  const auto steps = !batches.by_rows()    ? steps_by_tiles
+                     : batches.is_scalar() ? steps_by_rows<One>
+                                           : steps_by_rows<Index>;
+  return batches.scale *
+         steps(batches, first, rates, penalty, batches.scale / mean_weight, theta, path);
 }
 
 }  // namespace lineal

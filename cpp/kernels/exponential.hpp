@@ -23,7 +23,8 @@ LINEAL_INLINE Doubles exp_negative(Doubles x) {
     odd = xsimd::fma(odd, r2, Doubles(1 / kFactorials[2 * i + 1]));
   });
   const Doubles series = 1.0 + xsimd::fma(xsimd::fma(odd, r, even), r2, r);
-  const Doubles power = xsimd::bitwise_cast<double>(xsimd::bitwise_cast<std::uint64_t>(shifted) << 52);
+  const Doubles power =
+      xsimd::bitwise_cast<double>(xsimd::bitwise_cast<std::uint64_t>(shifted) << 52);
   return xsimd::select(x < -708.0, Doubles(0.0), series * power);
 }
 

@@ -64,7 +64,8 @@ class Prefetcher {
       fetch(lines);
       return {static_cast<const char*>(otherwise), 0};
     }
-    const Stream stream{reinterpret_cast<const char*>(at_), Index(unsigned(lines * kCacheLine) / unsigned(iterations))};
+    const Stream stream{reinterpret_cast<const char*>(at_),
+                        Index(unsigned(lines * kCacheLine) / unsigned(iterations))};
     at_ += stream.step * iterations / kCacheLine * kCacheLine;
     credit_ += (lines - stream.step * iterations / kCacheLine) * kOne;
     return stream;

@@ -74,7 +74,7 @@ LINEAL_INLINE void add_vector(double* c, Batch<T> v) {
 template <class T, int M, int V>
 void combination_block(double* c, Index c_stride, const T* a, Index a_stride, Index a_step,
                        const T* b, Index b_stride, Index depth, Index overlap,
- Prefetcher::Stream ahead) {
+                       Prefetcher::Stream ahead) {
   constexpr Index L = kLanesOf<T>;
   Batch<T> sum[M * V];
   unroll<M * V>([&](int i) LINEAL_INLINE_LAMBDA { sum[i] = T(0); });
@@ -93,14 +93,15 @@ void combination_block(double* c, Index c_stride, const T* a, Index a_stride, In
   const auto keep = last_lanes<T>(L - overlap);
   unroll<M>([&](int i) LINEAL_INLINE_LAMBDA {
     sum[i * V + V - 1] = xsimd::select(keep, sum[i * V + V - 1], Batch<T>(T(0)));
-    unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
-      add_vector(c + i * c_stride + at(v), sum[i * V + v]);
-    });
+    unroll<V>([&](int v)
+                  LINEAL_INLINE_LAMBDA { add_vector(c + i * c_stride + at(v), sum[i * V + v]); });
   });
 }
 
 // The widest block of `lines` lines that fits 16 registers.
-constexpr int most_vectors(int lines) { return lines == 1 ? 8 : lines == 2 ? 4 : lines <= 4 ? 3 : 1; }
+constexpr int most_vectors(int lines) {
+  return lines == 1 ? 8 : lines == 2 ? 4 : lines <= 4 ? 3 : 1;
+}
 
 template <class T>
 constexpr auto kDotBlocks = []<int... I>(std::integer_sequence<int, I...>) {
@@ -160,8 +161,9 @@ void add_combinations(Lines<double> c, Lines<const T> a, Index a_step, Lines<con
       m = v == 1          ? std::min<Index>(8, lines - i)
           : options.upper ? std::min<Index>(4, lines - i)
                           : even_block(lines - i, 4);
-      const auto ahead = options.ahead ? options.ahead->advance(m * v * L * b.count, b.count, c.data)
-                                       : Prefetcher::Stream{reinterpret_cast<char*>(c.data), 0};
+      const auto ahead = options.ahead
+                             ? options.ahead->advance(m * v * L * b.count, b.count, c.data)
+                             : Prefetcher::Stream{reinterpret_cast<char*>(c.data), 0};
       kCombinationBlocks<T>[(m - 1) * 8 + v - 1](c[i] + start, c.stride, a[i], a.stride, a_step,
                                                  b.data + start, b.stride, b.count,
                                                  std::max<Index>(0, end - width), ahead);

@@ -36,7 +36,8 @@ void sparse_dots(Line x, const double* w, Index outputs, double* out) {
             sum[v] = xsimd::fma(Doubles(x.value[e]), load(line + v * kLanes), sum[v]);
           });
         }
-        unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { sum[v].store_unaligned(out + k + v * kLanes); });
+        unroll<V>([&](int v)
+                      LINEAL_INLINE_LAMBDA { sum[v].store_unaligned(out + k + v * kLanes); });
       },
       [&](Index k) { out[k] = sparse_sum(x, [&](Index j) { return w[j * outputs + k]; }); });
 }
@@ -54,7 +55,8 @@ void sparse_add_outer(Line x, const double* r, Index outputs, double* g) {
           double* line = g + x.index[e] * outputs + k;
           const Doubles value(x.value[e]);
           unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
-            xsimd::fma(value, factor[v], load(line + v * kLanes)).store_unaligned(line + v * kLanes);
+            xsimd::fma(value, factor[v], load(line + v * kLanes))
+                .store_unaligned(line + v * kLanes);
           });
         }
       },

@@ -14,6 +14,12 @@ struct Line {
   const double* value;
   Index count;
 
+  // Sparse lines follow one another in memory, so this runs on into the next.
+  LINEAL_INLINE void fetch_beyond(Index entry) const {
+    prefetch(value + entry + 256);
+    prefetch(index + entry + 256);
+  }
+
   template <class Body>
   LINEAL_INLINE void for_each(Body&& body) const {
     if (index) {
@@ -40,22 +46,24 @@ inline double dot(const double* a, const double* b, Index count) {
 
 // y += scale * x
 inline void add_scaled(double* y, double scale, const double* x, Index count) {
+  const auto update = [&](Index at) LINEAL_INLINE_LAMBDA {
+    xsimd::fma(Doubles(scale), load(x + at), load(y + at)).store_unaligned(y + at);
+  };
   Index i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    xsimd::fma(Doubles(scale), load(x + i), load(y + i)).store_unaligned(y + i);
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    unroll<4>([&](int u) LINEAL_INLINE_LAMBDA { update(i + u * kLanes); });
   }
+  for (; i + kLanes <= count; i += kLanes) update(i);
   for (; i < count; ++i) y[i] += scale * x[i];
 }
 
 // The sum of value * term(index) over a sparse line.
 template <class Term>
 LINEAL_INLINE double sparse_sum(Line x, Term&& term) {
-  constexpr Index kEntriesAhead = 256;
   double sum[4] = {};
   Index e = 0;
   for (; e + 4 <= x.count; e += 4) {
-    prefetch(x.value + e + kEntriesAhead);
-    prefetch(x.index + e + kEntriesAhead);
+    x.fetch_beyond(e);
     unroll<4>([&](int u) LINEAL_INLINE_LAMBDA { sum[u] += x.value[e + u] * term(x.index[e + u]); });
   }
   for (; e < x.count; ++e) sum[0] += x.value[e] * term(x.index[e]);
@@ -71,6 +79,7 @@ inline void add_scaled(double* y, double scale, Line x) {
   if (!x.index) return add_scaled(y, scale, x.value, x.count);
   Index e = 0;
   for (; e + 4 <= x.count; e += 4) {
+    x.fetch_beyond(e);
     unroll<4>([&](int u) LINEAL_INLINE_LAMBDA { y[x.index[e + u]] += scale * x.value[e + u]; });
   }
   for (; e < x.count; ++e) y[x.index[e]] += scale * x.value[e];

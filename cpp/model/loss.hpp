@@ -9,7 +9,8 @@ namespace lineal {
 
 class Loss {
  public:
-  explicit Loss(Index outputs, Index first_class = 0) : outputs(outputs), first_class(first_class) {}
+  explicit Loss(Index outputs, Index first_class = 0)
+      : outputs(outputs), first_class(first_class) {}
   virtual ~Loss() = default;
 
   const Index outputs;

@@ -69,7 +69,9 @@ double null_cross_entropy(const Vector& class_weight, bool intercept) {
   const double total = class_weight.sum();
   if (!intercept) return total * std::log(double(class_weight.size()));
   // The floor is the rounding error of data that has one class only.
-  return 1e-12 * total + class_weight.unaryExpr([&](double w) { return w > 0 ? w * std::log(total / w) : 0.0; }).sum();
+  return 1e-12 * total +
+         class_weight.unaryExpr([&](double w) { return w > 0 ? w * std::log(total / w) : 0.0; })
+             .sum();
 }
 
 Vector class_totals(const Dataset& data, const Loss& loss) {
@@ -118,18 +120,23 @@ bool LocalObjective::use_single(bool wanted) {
 void LocalObjective::evaluate(const Matrix& theta, int want, PassSums& sums) {
   const bool keep = keeps_scores();
   if (keep) scores_.resize(rows, outputs());
-  pass_->run(theta, want, [&](const Tile& tile) {
-    if (keep) tile.store_scores(scores_);
-    loss->derive(tile);
-  }, sums);
+  pass_->run(
+      theta, want,
+      [&](const Tile& tile) {
+        if (keep) tile.store_scores(scores_);
+        loss->derive(tile);
+      },
+      sums);
   ++passes;
 }
 
 bool LocalObjective::keeps_scores() const {
-  return !loss->is_quadratic() && (data_.x->sparse() ? data_.entries_per_row() > 30 : outputs() > 5 && cols > 200);
+  return !loss->is_quadratic() &&
+         (data_.x->sparse() ? data_.entries_per_row() > 30 : outputs() > 5 && cols > 200);
 }
 
-double LocalObjective::advance(const Matrix& direction, const Slopes& slopes, int want, PassSums& sums) {
+double LocalObjective::advance(const Matrix& direction, const Slopes& slopes, int want,
+                               PassSums& sums) {
   change_.resize(rows, outputs());
   pass_->run(direction, Pass::kScores, [&](const Tile& tile) { tile.store_scores(change_); }, sums);
   const auto slope_at = [&](double length) {
@@ -161,15 +168,19 @@ double LocalObjective::advance(const Matrix& direction, const Slopes& slopes, in
       length *= std::clamp(slopes.total / (slopes.total - slope), 1.1, 4.0);
     } else {
       const double margin = attempt < 2 ? 0.05 : 0.3;
-      length = low + (high - low) * std::clamp(low_slope / (low_slope - high_slope), margin, 1 - margin);
+      length =
+          low + (high - low) * std::clamp(low_slope / (low_slope - high_slope), margin, 1 - margin);
     }
   }
-  pass_->run(nullptr, nullptr, want, [&](const Tile& tile) {
-    tile.add_scores(scores_);
-    tile.add_scores(change_, -length);
-    tile.store_scores(scores_);
-    loss->derive(tile);
-  }, sums);
+  pass_->run(
+      nullptr, nullptr, want,
+      [&](const Tile& tile) {
+        tile.add_scores(scores_);
+        tile.add_scores(change_, -length);
+        tile.store_scores(scores_);
+        loss->derive(tile);
+      },
+      sums);
   ++passes;
   return length;
 }
@@ -191,9 +202,11 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
   const Index classes = outputs();
   const bool pairs = coupling == Coupling::kEachPair, quadratic = loss->is_quadratic();
   // Candidates are worth scoring while that costs less than their cross-products.
-  const double choice = quadratic ? 1 : std::clamp(curvature_cost(columns.count, coupling) * rows / 3, 1.0, 64.0);
-  const Dataset pool =
-      choice * budget < 0.7 * rows ? data_.with_rows(spread_sample(data_.rows, Index(choice * budget))) : data_;
+  const double choice =
+      quadratic ? 1 : std::clamp(curvature_cost(columns.count, coupling) * rows / 3, 1.0, 64.0);
+  const Dataset pool = choice * budget < 0.7 * rows
+                           ? data_.with_rows(spread_sample(data_.rows, Index(choice * budget)))
+                           : data_;
   const double stands_for = double(rows) / double(pool.rows.count);
   passes += (quadratic ? 0 : 1 / stands_for) + std::min(1.0, double(budget) / rows);
 
@@ -202,10 +215,14 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
     for (Index i = 0; i < pool.rows.count; ++i) c.row(i).setConstant(pool.weight(pool.rows[i]));
   } else {
     PassSums unused;
-    Pass(pool, shift, classes, pass_->single()).run(theta, Pass::kScores, [&](const Tile& tile) {
-      curvature_factors(*loss, tile, coupling);
-      tile.store_scores(c);
-    }, unused);
+    Pass(pool, shift, classes, pass_->single())
+        .run(
+            theta, Pass::kScores,
+            [&](const Tile& tile) {
+              curvature_factors(*loss, tile, coupling);
+              tile.store_scores(c);
+            },
+            unused);
   }
 
   // Set s weighs a row by c(row, a), or for pairs by c(row, a) c(row, b).
@@ -224,7 +241,8 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
         const auto [a, b] = terms[first + s];
         for (Index i = 0; i < n; ++i) {
           const Index row = all ? at + i : sample.positions[at + i];
-          out[s][i] = stands_for * (all ? 1 : sample.factors[at + i]) * c(row, a) * (pairs ? c(row, b) : 1);
+          out[s][i] =
+              stands_for * (all ? 1 : sample.factors[at + i]) * c(row, a) * (pairs ? c(row, b) : 1);
         }
       }
     };
@@ -238,12 +256,14 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
   };
   if (all) return products(0, sets(coupling), {});
   if (pairs && !draws_each_set(columns.count, coupling)) {
-    return products(0, sets(coupling), (c.rowwise().sum().cwiseAbs2() - c.rowwise().squaredNorm()).cwiseMax(0));
+    return products(0, sets(coupling),
+                    (c.rowwise().sum().cwiseAbs2() - c.rowwise().squaredNorm()).cwiseMax(0));
   }
   std::vector<Matrix> result(terms.size());
   parallel_for(Index(terms.size()), [&](Index s) {
     const auto [a, b] = terms[s];
-    result[s] = std::move(products(s, 1, pairs ? Vector(c.col(a).cwiseProduct(c.col(b))) : Vector(c.col(a)))[0]);
+    result[s] = std::move(
+        products(s, 1, pairs ? Vector(c.col(a).cwiseProduct(c.col(b))) : Vector(c.col(a)))[0]);
   });
   return result;
 }
@@ -252,7 +272,8 @@ Matrix assemble_hessian(const std::vector<Matrix>& products, Coupling coupling, 
                         const std::vector<Coordinate>& coordinates) {
   // diag(p) - p p' is the sum over pairs of p_a p_b (e_a - e_b) (e_a - e_b)'.
   const bool pairs = coupling == Coupling::kEachPair;
-  std::vector<Matrix> own(pairs ? outputs : 0, Matrix::Zero(products[0].rows(), products[0].cols()));
+  std::vector<Matrix> own(pairs ? outputs : 0,
+                          Matrix::Zero(products[0].rows(), products[0].cols()));
   std::vector<const Matrix*> block(outputs * outputs);
   for (Index a = 0, set = 0; a < outputs; ++a) {
     block[a * outputs + a] = pairs ? &own[a] : &products[a];

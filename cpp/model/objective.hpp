@@ -38,7 +38,9 @@ class Objective {
   // -direction, of the loss plus a quadratic penalty, given their slopes at the start; evaluates
   // there; and returns the step's length.
   virtual bool keeps_scores() const { return false; }
-  virtual double advance(const Matrix& /*direction*/, const Slopes&, int /*want*/, PassSums&) { return 0; }
+  virtual double advance(const Matrix& /*direction*/, const Slopes&, int /*want*/, PassSums&) {
+    return 0;
+  }
 
   // Cross-products of [x(columns) 1], estimated from about `budget` rows each, drawn in proportion
   // to their curvature; exact if that is all of them.
@@ -68,7 +70,9 @@ class Objective {
   Coupling exact_coupling() const {
     return loss->is_softmax() ? Coupling::kEachPair : Coupling::kEachOutput;
   }
-  Matrix null_model(bool intercept) const { return null_classifier(class_weight, outputs(), cols, intercept); }
+  Matrix null_model(bool intercept) const {
+    return null_classifier(class_weight, outputs(), cols, intercept);
+  }
   double null_loss(bool intercept) const { return null_cross_entropy(class_weight, intercept); }
 };
 

@@ -38,7 +38,8 @@ Lines<double> respond(const Tile& tile, const Predictor& predictor) {
       log_sigmoid(-z).store_unaligned(result[0] + i);
       log_sigmoid(z).store_unaligned(result[1] + i);
     } else if (s.count == 1) {
-      const Doubles e = exp_negative(-xsimd::abs(z)), larger = 1.0 / (1.0 + e), smaller = e * larger;
+      const Doubles e = exp_negative(-xsimd::abs(z)), larger = 1.0 / (1.0 + e),
+                    smaller = e * larger;
       xsimd::select(z > 0.0, smaller, larger).store_unaligned(result[0] + i);
       xsimd::select(z > 0.0, larger, smaller).store_unaligned(result[1] + i);
     } else {

@@ -39,7 +39,8 @@ void Accelerated::step(Matrix gradient, const Penalty& penalty) {
   }
   const Matrix advance = iterate_ - last_iterate_;
   if ((probe_ - iterate_).cwiseProduct(advance).colwise().sum().dot(curvature_) > 0) momentum_ = 1;
-  const double earlier = std::exchange(momentum_, (1 + std::sqrt(1 + 4 * momentum_ * momentum_)) / 2);
+  const double earlier =
+      std::exchange(momentum_, (1 + std::sqrt(1 + 4 * momentum_ * momentum_)) / 2);
   last_probe_ = std::exchange(probe_, iterate_ + (earlier - 1) / momentum_ * advance);
   last_gradient_ = std::move(gradient);
 }
@@ -54,7 +55,8 @@ Fit solve_by_proximal_gradient(CompositeProblem& problem, const Penalty& penalty
   Accelerated descent(now.theta, curvature, problem.mean);
   for (Index steps = 0;;) {
     const double value = now.loss + penalty.value(now.theta);
-    const double gap = std::min(value, problem.gap(penalty, all).bound(now.loss, problem.quadratic).gap);
+    const double gap =
+        std::min(value, problem.gap(penalty, all).bound(now.loss, problem.quadratic).gap);
     report_progress(value, gap);
     const bool converged = gap <= options.allowed_gap(value, problem.null_loss);
     if (converged || steps >= options.max_iter) {
@@ -65,7 +67,8 @@ Fit solve_by_proximal_gradient(CompositeProblem& problem, const Penalty& penalty
       fit.converged = converged;
       return fit;
     }
-    for (const Index end = std::min(steps + kStepsPerCheck, options.max_iter); steps < end; ++steps) {
+    for (const Index end = std::min(steps + kStepsPerCheck, options.max_iter); steps < end;
+         ++steps) {
       problem.evaluate(descent.probe(), all, now.gradient);
       descent.step(now.gradient, penalty);
     }

@@ -6,11 +6,15 @@
 
 namespace lineal {
 
-Classification::Classification(Dataset data, std::shared_ptr<const Loss> loss, const Options& options)
+Classification::Classification(Dataset data, std::shared_ptr<const Loss> loss,
+                               const Options& options)
     : data_(std::move(data)), loss_(std::move(loss)), options_(options), cols_(data_->cols()) {}
 
 Classification::Classification(std::shared_ptr<Objective> objective, const Options& options)
-    : loss_(objective->loss), options_(options), cols_(objective->cols), objective_(std::move(objective)) {}
+    : loss_(objective->loss),
+      options_(options),
+      cols_(objective->cols),
+      objective_(std::move(objective)) {}
 
 Objective& Classification::objective() {
   if (!objective_) objective_ = std::make_shared<LocalObjective>(*data_, loss_, options_.intercept);
@@ -35,7 +39,9 @@ CompositeProblem& Classification::composite() {
 }
 
 Penalty Classification::resolve(const PenaltySpec& spec) {
-  return spec.resolve(cols_, [&] { return (columns_ ? columns_->statistics() : objective().statistics()).variance; });
+  return spec.resolve(cols_, [&] {
+    return (columns_ ? columns_->statistics() : objective().statistics()).variance;
+  });
 }
 
 Fit Classification::solve(const PenaltySpec& spec) {

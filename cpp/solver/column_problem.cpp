@@ -22,7 +22,8 @@ class ColumnProblem final : public CompositeProblem {
     intercept = has_intercept;
     may_screen = x_->skips_columns() && quadratic;
     shift = x_->shift();
-    first_entrants = std::clamp<Index>(data_.rows.count / 4, 64, x_->is_sparse() ? K("E1",400) : K("E0",200));
+    first_entrants = std::clamp<Index>(data_.rows.count / 4, 64, x_->is_sparse() ? 400 : 200);
+    cheap = pass_cycles(data_, loss_->outputs) < kSmallJob;
     mean = double(intercept) * (statistics.mean - shift);
     curvature.resize(cols + 1);
     curvature << statistics.variance + double(!intercept) * statistics.mean.cwiseAbs2(), 1;
@@ -41,12 +42,13 @@ class ColumnProblem final : public CompositeProblem {
   }
 
   double evaluate(const Matrix& theta, Selection columns, Matrix& gradient) override {
-    compute_scores(theta);
+    if (!std::exchange(scores_known_, false)) compute_scores(theta);
     residuals_.resize(rows_.rows, rows_.outputs);
-    const Vector totals = for_each_tile(data_, scores_, &theta(0, cols), false, [&](const Tile& tile) {
-      loss_->derive(tile);
-      tile.store_scores(residuals_);
-    });
+    const Vector totals =
+        for_each_tile(data_, scores_, &theta(0, cols), false, [&](const Tile& tile) {
+          loss_->derive(tile);
+          tile.store_scores(residuals_);
+        });
     x_->correlate(residuals_, columns, gradient);
     if (!intercept) gradient.col(cols).setZero();
     passes += double(columns.count) / double(cols);
@@ -68,8 +70,9 @@ class ColumnProblem final : public CompositeProblem {
                   Subproblem& subproblem, Vector& intercepts) override {
     const Index n = Index(set.size());
     const Vector start = subproblem.w;
-    const bool dear_gram = subproblem.rough && n - gram_size_ > K("GD",200);
-    if (quadratic && has_dense_gram(n) && !dear_gram) {  // centred columns are orthogonal to the intercept
+    const bool dear_gram = subproblem.rough && n - gram_size_ > 200;
+    if (quadratic && has_dense_gram(n) &&
+        !dear_gram) {  // centred columns are orthogonal to the intercept
       extend_gram();
       GramModel model(gram_.topLeftCorner(n, n), start, pick(gradient, set));
       intercepts -= gradient.col(cols) / x_->statistics().weight;
@@ -77,32 +80,47 @@ class ColumnProblem final : public CompositeProblem {
     }
     if (!quadratic) update_curvature(theta);
     std::vector<ResidualModel::Term> terms;
-    for (const Coordinate& at : set) terms.push_back({x_->line(x_->slot(at.column)), at.output});
+    for (const auto [k, j] : set) {
+      ResidualModel::Term& term = terms.emplace_back(ResidualModel::Term{x_->line(x_->slot(j)), k});
+      if (!quadratic) continue;
+      term.sum = x_->statistics().weight * mean[j];
+      term.squares = curvature[j] + term.sum * mean[j];
+    }
     ResidualModel model(std::move(terms), rows_, start, pick(gradient, set),
                         intercept ? Vector(gradient.col(cols)) : Vector());
 
     // Epochs on the data until they have cost as much as the Hessian, which then finishes.
-    const double pass = pass_cycles(data_, rows_.outputs) * K("EP",0.3);
-    const Index allowed = subproblem.rough ? std::min(subproblem.max_epochs, std::max(Index(K("EM",2)), Index(pass / model.epoch_cycles))) : subproblem.max_epochs;
+    const double pass = pass_cycles(data_, rows_.outputs) * 0.7;
+    const Index allowed =
+        subproblem.rough
+            ? std::min(subproblem.max_epochs, std::max(Index{1}, Index(pass / model.epoch_cycles)))
+            : subproblem.max_epochs;
     const double worth = n > kLargestGram ? kInfinity : has_dense_gram(n) ? n / 24.0 : n / 6.0 + 4;
-    subproblem.max_epochs = prefers_gram_ && n <= kLargestGram && allowed > worth ? 0 : Index(std::min<double>(allowed, worth));
+    subproblem.max_epochs = prefers_gram_ && n <= kLargestGram && allowed > worth
+                                ? 0
+                                : Index(std::min<double>(allowed, worth));
     Descent descent = descend(model, subproblem);
     if (!descent.reached && descent.epochs < allowed) {
       const Matrix hessian = has_dense_gram(n) ? dense_hessian(model) : model.hessian();
-      GramModel exact(hessian, subproblem.w, Vector::NullaryExpr(n, [&](Index i) { return model.gradient(i); }));
+      GramModel exact(hessian, subproblem.w, Vector::NullaryExpr(n, [&](Index i) {
+                        return model.gradient(i, model.state);
+                      }));
       subproblem.max_epochs = allowed - descent.epochs;
       const Descent rest = descend(exact, subproblem);
       descent = {descent.epochs + rest.epochs, rest.reached};
       prefers_gram_ = rest.epochs > worth / 2;
+    } else if (quadratic && !rows_.h.size() && subproblem.rough) {
+      scores_ += model.state.head(rows_.rows);
+      scores_known_ = true;
     }
     intercepts += model.intercepts().step(subproblem.w - start);
     return descent;
   }
 
  private:
-
   bool has_dense_gram(Index size) const {
-    return !x_->is_sparse() && rows_.outputs == 1 && size <= std::min(kLargestGram, 3 * rows_.rows + 200);
+    return !x_->is_sparse() && rows_.outputs == 1 &&
+           size <= std::min(kLargestGram, 3 * rows_.rows + 200);
   }
 
   // Keeps the cached Gram matrix in step with the slots.
@@ -133,9 +151,11 @@ class ColumnProblem final : public CompositeProblem {
     const auto fresh = x.rightCols(n - old);
     const auto h = flat(rows_.h);
     auto across = gram_.block(0, old, old, n - old);
-    across = h.size() ? inner_products(x.leftCols(old), h.asDiagonal() * fresh) : inner_products(x.leftCols(old), fresh);
+    across = h.size() ? inner_products(x.leftCols(old), h.asDiagonal() * fresh)
+                      : inner_products(x.leftCols(old), fresh);
     gram_.block(old, 0, n - old, old) = across.transpose();
-    gram_.block(old, old, n - old, n - old) = h.size() ? inner_products(h.cwiseSqrt().asDiagonal() * fresh) : inner_products(fresh);
+    gram_.block(old, old, n - old, n - old) =
+        h.size() ? inner_products(h.cwiseSqrt().asDiagonal() * fresh) : inner_products(fresh);
     gram_size_ = n;
   }
 
@@ -197,6 +217,7 @@ class ColumnProblem final : public CompositeProblem {
   Index gram_size_ = 0;
   Indices gram_columns_;
   bool prefers_gram_ = false;
+  bool scores_known_ = false;  // at the point about to be evaluated
 };
 
 }  // namespace
@@ -204,7 +225,8 @@ class ColumnProblem final : public CompositeProblem {
 std::unique_ptr<CompositeProblem> column_problem(std::shared_ptr<Columns> columns,
                                                  std::shared_ptr<const Source> y,
                                                  std::shared_ptr<const Loss> loss, bool intercept) {
-  return std::make_unique<ColumnProblem>(std::move(columns), std::move(y), std::move(loss), intercept);
+  return std::make_unique<ColumnProblem>(std::move(columns), std::move(y), std::move(loss),
+                                         intercept);
 }
 
 }  // namespace lineal

@@ -74,7 +74,8 @@ class NormalEquations {
       preconditioner.apply(gradient, step);
       const Vector earlier = std::exchange(size, row_products(gradient, step));
       if (&gauge != &preconditioner) gauge.apply(gradient, gauged);
-      const Vector at_least = (&gauge != &preconditioner ? row_products(gradient, gauged) : size) / 2;
+      const Vector at_least =
+          (&gauge != &preconditioner ? row_products(gradient, gauged) : size) / 2;
       Vector moving(outputs);
       double needed = 0;
       for (Index k = 0; k < outputs; ++k) {
@@ -134,7 +135,8 @@ class NormalEquations {
       const Vector moving = (size.array() > 1e-9 * whole.array()).cast<double>();
       if (moving.isZero(0)) return true;
       if (round == 0) direction = Matrix::Zero(outputs, cols_ + 1);
-      combine_rows(direction, projected.theta, size.cwiseProduct(inverse_or_zero(earlier)), direction);
+      combine_rows(direction, projected.theta, size.cwiseProduct(inverse_or_zero(earlier)),
+                   direction);
       const Vector norm = direction.leftCols(cols_).rowwise().squaredNorm();
       const Vector length = row_products(w, direction).cwiseProduct(inverse_or_zero(norm));
       combine_rows(fit.theta, fit.theta, -length.cwiseProduct(moving), direction);

@@ -2,15 +2,19 @@
 // with Anderson extrapolation (Bertrand and Massias, 2021).
 //
 // A Model has:
-//   double curvature(i), gradient(i)   the diagonal, and the slope at the current point
-//   void move(i, delta)                follows a change of one coefficient
-//   Vector state                       all that move() changes, affine in the coefficients
+//   Vector state                       all that depends on the coefficients, and affinely
+//   double curvature(i)                the diagonal
+//   double gradient(i, state)
+//   void move(i, delta, state)         follows a change of one coefficient
 //   double value(w, state)             the model's change from its starting point
 //   double polish(subproblem, cycles)  may solve on the active set; returns the cycles that took
 //   double epoch_cycles
 #pragma once
 
+#include <numeric>
+
 #include "core/parallel.hpp"
+#include "core/random.hpp"
 #include "linalg/triangular.hpp"
 #include "solver/duality_gap.hpp"
 
@@ -26,6 +30,8 @@ struct Subproblem {
   Index max_epochs;
   bool rough;  // the working set is still changing: a few epochs are enough, where they are dear
   bool exact;  // finish with a solve on the active set, if that is cheap
+
+  Vector trend{};  // a first move to try: along a path, the one from the last solution but one
 
   Index size() const { return w.size(); }
   double penalty_at(const Vector& v) const {
@@ -44,8 +50,27 @@ struct Descent {
 inline Vector anderson_weights(const Matrix& iterates, const Vector& scale) {
   const Index steps = iterates.cols() - 1;
   const Matrix moves = scale.asDiagonal() * (iterates.rightCols(steps) - iterates.leftCols(steps));
-  const Vector weights = Cholesky(moves.transpose().lazyProduct(moves), 1e-13).solve(Matrix::Ones(steps, 1));
+  const Vector weights =
+      Cholesky(moves.transpose().lazyProduct(moves), 1e-13).solve(Matrix::Ones(steps, 1));
   return weights / weights.sum();
+}
+
+// The model has been moved to `next`. Keeps that if it is better, and else goes back to `state`.
+// A coefficient that is zero, or would pass zero, stays there.
+template <class Model>
+void try_jump(Model& model, Subproblem& problem, Vector next, Vector state) {
+  for (Index i = 0; i < next.size(); ++i) {
+    const Shrinkage& penalty = problem.penalty[i];
+    if (next[i] != 0 && next[i] * problem.w[i] <= 0 && (penalty.l1 > 0 || penalty.positive)) {
+      model.move(i, -std::exchange(next[i], 0), model.state);
+    }
+  }
+  if (model.value(next, model.state) + problem.penalty_at(next) <
+      model.value(problem.w, state) + problem.penalty_at(problem.w)) {
+    problem.w = std::move(next);
+  } else {
+    model.state = std::move(state);
+  }
 }
 
 template <class Model>
@@ -53,24 +78,39 @@ Descent descend(Model& model, Subproblem& problem) {
   constexpr Index kHistory = 5;
   Vector& w = problem.w;
   const Index n = problem.size();
-  const Vector scale = Vector::NullaryExpr(n, [&](Index i) { return std::sqrt(std::max(model.curvature(i), 0.0)); });
+  const Vector scale =
+      Vector::NullaryExpr(n, [&](Index i) { return std::sqrt(std::max(model.curvature(i), 0.0)); });
+  if (const Vector trend = std::exchange(problem.trend, Vector()); trend.size()) {
+    Vector state = model.state;
+    for (Index i = 0; i < n; ++i) {
+      if (trend[i] != 0) model.move(i, trend[i], model.state);
+    }
+    try_jump(model, problem, w + trend, std::move(state));
+  }
   Matrix iterates(n, kHistory + 1), states(model.state.size(), kHistory);
   iterates.col(0) = w;
   DualityGap gap;
   Descent result;
   Index stored = 0;
+  // On long, weakly coupled columns a fresh order converges fastest. Extrapolation needs a fixed
+  // one.
+  const bool shuffles = model.epoch_cycles > 3e6 && model.state.size() > 2 * n;
+  Indices order(n);
+  std::iota(order.begin(), order.end(), 0);
+  Random random(n);
   double unpolished = 0;  // cycles since the last solve on the active set
   while (result.epochs < problem.max_epochs) {
     // The gap is judged by the gradients met on the way, which cost nothing.
     gap.clear();
     bool moved = false;
-    for (Index i = 0; i < n; ++i) {
+    if (shuffles && result.epochs < 2 * kHistory) random.shuffle(order.data(), n);
+    for (const Index i : order) {
       if (i % 64 == 63 && model.epoch_cycles > 1e7) check_interrupt();
-      const double gradient = model.gradient(i), curvature = model.curvature(i);
+      const double gradient = model.gradient(i, model.state), curvature = model.curvature(i);
       gap.add(problem.penalty[i], w[i], gradient, curvature, problem.noise[i]);
       const double next = problem.penalty[i].minimise(w[i], gradient, curvature);
       if (next == w[i]) continue;
-      model.move(i, next - w[i]);
+      model.move(i, next - w[i], model.state);
       w[i] = next;
       moved = true;
     }
@@ -93,22 +133,8 @@ Descent descend(Model& model, Subproblem& problem) {
     iterates.col(++stored) = w;
     if (stored < kHistory) continue;
     if (const Vector weights = anderson_weights(iterates, scale); weights.allFinite()) {
-      Vector next = iterates.rightCols(kHistory).lazyProduct(weights);
-      Vector state = states.lazyProduct(weights);
-      // A coefficient that is zero, or would pass zero, stays there.
-      std::swap(state, model.state);
-      for (Index i = 0; i < n; ++i) {
-        const Shrinkage& penalty = problem.penalty[i];
-        if (next[i] != 0 && next[i] * w[i] <= 0 && (penalty.l1 > 0 || penalty.positive)) {
-          model.move(i, -std::exchange(next[i], 0));
-        }
-      }
-      if (model.value(next, model.state) + problem.penalty_at(next) <
-          model.value(w, state) + problem.penalty_at(w)) {
-        w = next;
-      } else {
-        std::swap(state, model.state);
-      }
+      Vector state = std::exchange(model.state, Vector(states.lazyProduct(weights)));
+      try_jump(model, problem, iterates.rightCols(kHistory).lazyProduct(weights), std::move(state));
     }
     stored = 0;
     iterates.col(0) = w;

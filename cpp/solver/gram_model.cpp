@@ -57,7 +57,7 @@ double GramModel::polish(Subproblem& problem, double cycles) {
   }
   for (Index i = 0; i < w.size(); ++i) {
     if (problem.penalty[i].positive) w[i] = std::max(w[i], 0.0);
-    if (w[i] != before[i]) move(i, w[i] - before[i]);
+    if (w[i] != before[i]) move(i, w[i] - before[i], state);
   }
   return cost;
 }

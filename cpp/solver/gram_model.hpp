@@ -21,9 +21,9 @@ class GramModel {
   const double epoch_cycles;
 
   double curvature(Index i) const { return diagonal_[i]; }
-  double gradient(Index i) const { return state[i]; }
-  void move(Index i, double delta) {
-    add_scaled(state.data(), delta, hessian_.col(i).data(), state.size());
+  double gradient(Index i, const Vector& at) const { return at[i]; }
+  void move(Index i, double delta, Vector& at) const {
+    add_scaled(at.data(), delta, hessian_.col(i).data(), at.size());
   }
   double value(const Vector& w, const Vector& at) const {
     return (w - start_).dot(at + start_gradient_) / 2;

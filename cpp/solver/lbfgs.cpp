@@ -73,7 +73,8 @@ void Lbfgs::apply(const Preconditioner& preconditioner, const Matrix& gradient, 
   const Index count = Index(order_.size()), newest = order_.back();
   scale_ = 1;
   if (preconditioner.plan.structure != Structure::kFull) {
-    scratch_ = Eigen::Map<const Matrix>(&changes_[newest * size_], gradient.rows(), gradient.cols());
+    scratch_ =
+        Eigen::Map<const Matrix>(&changes_[newest * size_], gradient.rows(), gradient.cols());
     preconditioner.apply(scratch_, direction);
     scale_ = step_by_change_(newest, newest) / inner(scratch_, direction);
   }
@@ -81,7 +82,8 @@ void Lbfgs::apply(const Preconditioner& preconditioner, const Matrix& gradient, 
   for (Index a = count - 1; a >= 0; --a) {
     const Index i = order_[a];
     double product = step_by_gradient_[i];
-    for (Index b = a + 1; b < count; ++b) product -= first[order_[b]] * step_by_change_(i, order_[b]);
+    for (Index b = a + 1; b < count; ++b)
+      product -= first[order_[b]] * step_by_change_(i, order_[b]);
     first[i] = product / step_by_change_(i, i);
   }
   accumulate(changes_, -first, 1, gradient, scratch_);

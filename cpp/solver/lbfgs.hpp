@@ -13,7 +13,8 @@ class Lbfgs {
   void clear() { order_.clear(); }
   bool empty() const { return order_.empty(); }
 
-  // Records that a step of `length` times `direction` changed the gradient from `before` to `after`.
+  // Records that a step of `length` times `direction` changed the gradient from `before` to
+  // `after`.
   void record(const Matrix& direction, double length, const Matrix& before, const Matrix& after);
 
   // The inverse Hessian times the gradient, which must be the last one recorded unless empty().

@@ -12,7 +12,8 @@ T sum_segments(Index size, double cycles_each, T zero, Body&& body) {
   const Index tasks = task_count(size * cycles_each);
   if (tasks == 1) return body(Index{0}, size);
   std::vector<T> parts(tasks, zero);
-  parallel_ranges(size, tasks, [&](Index t, Index begin, Index end) { parts[t] = body(begin, end - begin); });
+  parallel_ranges(size, tasks,
+                  [&](Index t, Index begin, Index end) { parts[t] = body(begin, end - begin); });
   for (const T& part : parts) zero += part;
   return zero;
 }
@@ -34,19 +35,20 @@ inline void combine(Matrix& out, const Matrix& a, double scale, const Matrix& b)
 // Adds the L2 penalty's gradient to `gradient`, and returns its value for each output.
 inline Vector add_ridge(const Vector& l2, const Matrix& theta, Matrix& gradient) {
   const Index outputs = theta.rows();
-  return sum_segments(l2.size(), 2.0 * outputs, Vector(Vector::Zero(outputs)), [&](Index at, Index n) {
-    Vector total = Vector::Zero(outputs);
-    if (outputs == 1) {
-      const auto w = flat(theta).segment(at, n);
-      flat(gradient).segment(at, n) += l2.segment(at, n).cwiseProduct(w);
-      total[0] = l2.segment(at, n).dot(w.cwiseAbs2());
-    }
-    for (Index j = at; outputs > 1 && j < at + n; ++j) {
-      gradient.col(j) += l2[j] * theta.col(j);
-      total += l2[j] * theta.col(j).cwiseAbs2();
-    }
-    return Vector(total / 2);
-  });
+  return sum_segments(l2.size(), 2.0 * outputs, Vector(Vector::Zero(outputs)),
+                      [&](Index at, Index n) {
+                        Vector total = Vector::Zero(outputs);
+                        if (outputs == 1) {
+                          const auto w = flat(theta).segment(at, n);
+                          flat(gradient).segment(at, n) += l2.segment(at, n).cwiseProduct(w);
+                          total[0] = l2.segment(at, n).dot(w.cwiseAbs2());
+                        }
+                        for (Index j = at; outputs > 1 && j < at + n; ++j) {
+                          gradient.col(j) += l2[j] * theta.col(j);
+                          total += l2[j] * theta.col(j).cwiseAbs2();
+                        }
+                        return Vector(total / 2);
+                      });
 }
 
 }  // namespace lineal

@@ -15,8 +15,14 @@ class TallProblem {
  public:
   TallProblem(Moments& moments, const Dataset* data, const Vector& l2, const Matrix& basis,
               const Options& options)
-      : m_(moments), data_(data), l2_(l2), basis_(basis), options_(options), p_(moments.cols),
-        targets_(moments.targets()), penalised_(!l2.isZero(0)),
+      : m_(moments),
+        data_(data),
+        l2_(l2),
+        basis_(basis),
+        options_(options),
+        p_(moments.cols),
+        targets_(moments.targets()),
+        penalised_(!l2.isZero(0)),
         products_(moments.products(options.intercept)),
         scale_(products_.diagonal().head(p_).cwiseSqrt()),
         size_(moments.squares().head(p_).cwiseSqrt()) {}
@@ -35,8 +41,10 @@ class TallProblem {
   // The largest |X v| that rounding explains: of the stored values, and of our sums.
   double noise(const Vector& v) const {
     const double centred = v.cwiseAbs().dot(scale_);
-    const double sums = std::max(kEpsilon * std::max(32.0, std::sqrt(double(m_.rows))), m_.resolution);
-    const double storage = m_.single_data ? std::min(0x1p-24 * v.cwiseProduct(size_).norm(), 1e-3 * centred) : 0;
+    const double sums =
+        std::max(kEpsilon * std::max(32.0, std::sqrt(double(m_.rows))), m_.resolution);
+    const double storage =
+        m_.single_data ? std::min(0x1p-24 * v.cwiseProduct(size_).norm(), 1e-3 * centred) : 0;
     return sums * centred + 2 * kEpsilon * v.cwiseAbs().dot(size_) + storage;
   }
 
@@ -100,7 +108,9 @@ class TallProblem {
     const Indices& dependent = factor.dependent();
     const Index nulls = Index(dependent.size());
     const double eigenvalue = factor.smallest_eigenvalue();
-    const double exact = m_.single_products ? kExactFromSingle : options_.refine ? kExact : kPredicts;
+    const double exact = m_.single_products ? kExactFromSingle
+                         : options_.refine  ? kExact
+                                            : kPredicts;
     const bool accurate = nulls == 0 && eigenvalue > exact;
     if (eigenvalue < kRefinable || (nulls && penalised_) || (!accurate && !data_) ||
         (!penalised_ && !clears_noise(std::sqrt(eigenvalue)))) {
@@ -112,11 +122,13 @@ class TallProblem {
     for (Index n = 0; n < nulls; ++n) x_.w(dependent[n], targets_ + n) = 1;
     set_intercepts();
     const Vector total = products_.diagonal().tail(targets_) / 2;
-    x_.objective = total - right.cwiseProduct(x_.w).leftCols(targets_).colwise().sum().transpose() / 2;
+    x_.objective =
+        total - right.cwiseProduct(x_.w).leftCols(targets_).colwise().sum().transpose() / 2;
     const bool cancels = (x_.objective.array() < 1e-6 * total.array()).any() && options_.refine;
     if (cancels && !data_ && m_.root.size()) return false;
     x_.objective = x_.objective.cwiseMax(0);
-    if (data_ && (!accurate || cancels)) {
+    if (data_ &&
+        (!accurate || cancels || (basis_.size() && options_.refine && worth_compensating(1)))) {
       refine(x_, *data_, m_, l2_, options_.intercept, worth_compensating(eigenvalue),
              [&](const Matrix& g) { return factor.solve(g); });
     }
@@ -128,7 +140,8 @@ class TallProblem {
     const Matrix basic = x_.w.leftCols(targets_);
     x_.w = least_norm(with_constant_columns(null), basic);
     x_.intercept.conservativeResize(targets_);
-    if (options_.intercept) x_.intercept -= (x_.w - basic).transpose().lazyProduct(m_.mean().head(p_));
+    if (options_.intercept)
+      x_.intercept -= (x_.w - basic).transpose().lazyProduct(m_.mean().head(p_));
     fit_.solver = "cholesky";
     fit_.rank = factor.rank();
     return true;
@@ -182,7 +195,8 @@ class TallProblem {
     const Svd parts = svd(root(varying, varying) * unscale.asDiagonal());
     Matrix v = Matrix::Zero(p_, varying.size());
     v(varying, Eigen::all) = unscale.asDiagonal() * parts.v;
-    for (Index i = 0; i < v.cols(); ++i) (parts.values[i] > noise(v.col(i)) ? kept : dropped).push_back(i);
+    for (Index i = 0; i < v.cols(); ++i)
+      (parts.values[i] > noise(v.col(i)) ? kept : dropped).push_back(i);
     const Index rank = Index(kept.size());
     const double sigma = rank ? parts.values[kept.back()] : 1;
 
@@ -201,7 +215,8 @@ class TallProblem {
     // X z has orthonormal columns, and z is of least norm.
     Matrix z = least_norm(with_constant_columns(null),
                           v(Eigen::all, kept) * parts.values(kept).cwiseInverse().asDiagonal());
-    Matrix projected = inner_products(parts.u(Eigen::all, kept), root(varying, Eigen::lastN(targets_)));
+    Matrix projected =
+        inner_products(parts.u(Eigen::all, kept), root(varying, Eigen::lastN(targets_)));
     if (penalised_ && rank) {
       Matrix stacked(rank + p_, rank);
       stacked << Matrix::Identity(rank, rank), measured(z);

@@ -12,7 +12,9 @@ Plan plan_preconditioner(const Objective& objective, double allowance, double ef
     double rows = effort * std::max(fewest_rows, 0.3 / per_row);
     // Few rows have much curvature for any one class or pair, and a sample takes all of those.
     if (objective.draws_each_set(objective.cols, coupling)) {
-      rows = std::min(rows, (structure == Structure::kFull ? 5.0 : 3.0) * objective.rows / objective.sets(coupling) + 3 * width);
+      rows = std::min(rows, (structure == Structure::kFull ? 5.0 : 3.0) * objective.rows /
+                                    objective.sets(coupling) +
+                                3 * width);
     }
     if (rows > 0.6 * objective.rows || !objective.local()) rows = double(objective.rows);
     const double factorise = copies * size * size * (size / 36 + 12) * objective.cycle_cost();
@@ -114,28 +116,30 @@ void Preconditioner::apply_diagonal(const Matrix& gradient, Matrix& step) const 
   const Index outputs = gradient.rows();
   step.resize(outputs, cols_ + 1);
   const Vector pull = gradient.col(cols_);
-  const Vector drift = sum_segments(cols_, 3.0 * outputs, Vector(Vector::Zero(outputs)), [&](Index at, Index n) {
-    Vector sum = Vector::Zero(outputs), inverse(outputs);
-    if (outputs == 1) {
-      auto out = flat(step).segment(at, n);
-      out = (flat(gradient).segment(at, n) - pull[0] * mean_.segment(at, n)).cwiseProduct(inverse_.segment(at, n));
-      sum[0] = out.dot(mean_.segment(at, n));
-      return sum;
-    }
-    for (Index j = at; j < at + n; ++j) {
-      if (outputs_ == 1) {
-        step.col(j) = (gradient.col(j) - mean_[j] * pull) * inverse_[j];
-      } else if (spread_[j] + l2_[j] > 0) {
-        inverse = (spread_[j] * curvature_.array() + l2_[j]).inverse();
-        step.col(j) = (gradient.col(j) - mean_[j] * pull).cwiseProduct(inverse);
-        if (softmax_) step.col(j) -= step.col(j).sum() / inverse.sum() * inverse;
-      } else {
-        step.col(j).setZero();
-      }
-      sum += mean_[j] * step.col(j);
-    }
-    return sum;
-  });
+  const Vector drift =
+      sum_segments(cols_, 3.0 * outputs, Vector(Vector::Zero(outputs)), [&](Index at, Index n) {
+        Vector sum = Vector::Zero(outputs), inverse(outputs);
+        if (outputs == 1) {
+          auto out = flat(step).segment(at, n);
+          out = (flat(gradient).segment(at, n) - pull[0] * mean_.segment(at, n))
+                    .cwiseProduct(inverse_.segment(at, n));
+          sum[0] = out.dot(mean_.segment(at, n));
+          return sum;
+        }
+        for (Index j = at; j < at + n; ++j) {
+          if (outputs_ == 1) {
+            step.col(j) = (gradient.col(j) - mean_[j] * pull) * inverse_[j];
+          } else if (spread_[j] + l2_[j] > 0) {
+            inverse = (spread_[j] * curvature_.array() + l2_[j]).inverse();
+            step.col(j) = (gradient.col(j) - mean_[j] * pull).cwiseProduct(inverse);
+            if (softmax_) step.col(j) -= step.col(j).sum() / inverse.sum() * inverse;
+          } else {
+            step.col(j).setZero();
+          }
+          sum += mean_[j] * step.col(j);
+        }
+        return sum;
+      });
   for (Index k = 0; k < outputs; ++k) {
     step(k, cols_) = intercept_ ? pull[k] / curvature_[outputs_ == 1 ? 0 : k] - drift[k] : 0;
   }

@@ -10,7 +10,6 @@ namespace lineal {
 namespace {
 
 constexpr double kFirstAllowance = 12;  // passes that the first preconditioner may cost
-constexpr double kSmallJob = 3e6;       // cycles below which exactness is as good as free
 
 }  // namespace
 
@@ -81,13 +80,16 @@ void QuasiNewton::rebuild(const Plan& plan) {
 double QuasiNewton::search_line(const Matrix& direction, double slope, bool diagonal) {
   const double noise = (single_ ? 2e-7 : 64 * kEpsilon) * now_.value;
   if (objective_.keeps_scores()) {
-    const Eigen::Vector2d penalty = sum_segments(l2_.size(), 2.0 * direction.rows(), Eigen::Vector2d(0, 0), [&](Index at, Index n) {
-      const auto d = direction.middleCols(at, n);
-      return Eigen::Vector2d(-d.cwiseProduct(now_.theta.middleCols(at, n)).colwise().sum().dot(l2_.segment(at, n)),
-                             d.colwise().squaredNorm().dot(l2_.segment(at, n)));
-    });
-    const double length = objective_.advance(direction, {-slope, penalty[0], penalty[1]},
-                                             Pass::kGradient | (diagonal ? Pass::kDiagonal : 0), trial_.sums);
+    const Eigen::Vector2d penalty = sum_segments(
+        l2_.size(), 2.0 * direction.rows(), Eigen::Vector2d(0, 0), [&](Index at, Index n) {
+          const auto d = direction.middleCols(at, n);
+          return Eigen::Vector2d(
+              -d.cwiseProduct(now_.theta.middleCols(at, n)).colwise().sum().dot(l2_.segment(at, n)),
+              d.colwise().squaredNorm().dot(l2_.segment(at, n)));
+        });
+    const double length =
+        objective_.advance(direction, {-slope, penalty[0], penalty[1]},
+                           Pass::kGradient | (diagonal ? Pass::kDiagonal : 0), trial_.sums);
     combine(trial_.theta, now_.theta, -length, direction);
     add_penalty(trial_, diagonal);
     if (trial_.value <= now_.value + noise) return length;
@@ -118,18 +120,22 @@ bool QuasiNewton::recedes(const Matrix& direction) const {
   const Loss& loss = *objective_.loss;
   std::atomic<bool> gains = false, loses = false;
   PassSums unused;
-  Pass(*data, objective_.shift, loss.outputs).run(direction, Pass::kScores, [&](const Tile& tile) {
-    for (Index i = 0; i < tile.rows.count; ++i) {
-      const Index label = Index(tile.targets[0][i]);
-      for (Index k = 0; k < loss.outputs && tile.weights[i] > 0; ++k) {
-        const double gain = loss.is_softmax() ? tile.scores[k][i] - tile.scores[label][i]
-                            : label == loss.first_class ? -tile.scores[k][i]
-                                                        : tile.scores[k][i];
-        if (gain > 0.3 && !gains) gains = true;
-        if (gain < -1e-4 && !loses) loses = true;
-      }
-    }
-  }, unused);
+  Pass(*data, objective_.shift, loss.outputs)
+      .run(
+          direction, Pass::kScores,
+          [&](const Tile& tile) {
+            for (Index i = 0; i < tile.rows.count; ++i) {
+              const Index label = Index(tile.targets[0][i]);
+              for (Index k = 0; k < loss.outputs && tile.weights[i] > 0; ++k) {
+                const double gain = loss.is_softmax() ? tile.scores[k][i] - tile.scores[label][i]
+                                    : label == loss.first_class ? -tile.scores[k][i]
+                                                                : tile.scores[k][i];
+                if (gain > 0.3 && !gains) gains = true;
+                if (gain < -1e-4 && !loses) loses = true;
+              }
+            }
+          },
+          unused);
   ++objective_.passes;
   return gains && !loses;
 }
@@ -147,13 +153,16 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
 
   now_.theta = objective_.null_model(options_.intercept);
   evaluate(now_, true);
-  const Vector spread = flat(now_.sums.second) - flat(now_.sums.first).cwiseAbs2() / now_.sums.curvature.sum();
-  const Eigen::ArrayXd weakness = spread.head(l2.size()).cwiseProduct(inverse_or_zero(l2)) / objective_.outputs();
+  const Vector spread =
+      flat(now_.sums.second) - flat(now_.sums.first).cwiseAbs2() / now_.sums.curvature.sum();
+  const Eigen::ArrayXd weakness =
+      spread.head(l2.size()).cwiseProduct(inverse_or_zero(l2)) / objective_.outputs();
   const double typical = std::exp((1 + weakness.max(0.0)).log().mean());
   Options loose = options_;
   loose.tol = std::max(options_.tol, 3e-3);
   loose.refine = false;
-  for (double factor = typical / 30; factor > 2 && loose.max_iter > fit.iterations[0]; factor /= 5) {
+  for (double factor = typical / 30; factor > 2 && loose.max_iter > fit.iterations[0];
+       factor /= 5) {
     change_penalty(factor * l2);
     fit.iterations[0] += descend(loose, false).iterations[0];
   }
@@ -175,7 +184,8 @@ void QuasiNewton::change_penalty(const Vector& l2) {
 Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
   const double pass = 1 / objective_.cycle_cost(), size = double(now_.theta.size());
   const double first_allowance = std::max(kFirstAllowance, kSmallJob / pass);
-  const double null_loss = objective_.null_loss(options.intercept), started = objective_.passes - spent_;
+  const double null_loss = objective_.null_loss(options.intercept),
+               started = objective_.passes - spent_;
   const bool unpenalised = l2_.isZero(0);
   Lbfgs lbfgs(now_.theta.size(), Index(std::clamp(pass / (8 * size), 5.0, 30.0)));
   GapEstimate history;
@@ -208,7 +218,8 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
     const double slope = inner(now_.sums.gradient, direction), decrement = std::abs(slope) / 2;
     const double contraction = decrement / earlier_decrement;
     const bool trusted = newton || (full && contraction < 0.03);
-    gap = trusted ? (newton ? 2 : 4) * decrement : std::max(5 * decrement, history.remaining(full ? 1 : 3));
+    gap = trusted ? (newton ? 2 : 4) * decrement
+                  : std::max(5 * decrement, history.remaining(full ? 1 : 3));
     const double allowed = options.allowed_gap(now_.value, null_loss);
     if (decrement <= 1e-5 * allowed) gap = std::min(gap, allowed);
     gap = std::min(gap, now_.value);
@@ -219,8 +230,8 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
     }
     fit.converged = gap <= allowed;
     // Where steps are cheap, go on until the coefficients too have all their digits.
-    const bool polish = options.refine && options.tol <= kDefaultTol && full &&
-                        plan.cost * pass < kSmallJob && gap > 1e-5 * allowed && polished < 2;
+    const bool polish = options.tol <= kDefaultTol && full && plan.cost * pass < kSmallJob &&
+                        gap > 1e-5 * allowed && polished < 2;
     polished += fit.converged;
     if (fit.converged && !polish) {
       if (unpenalised && options.refine && options.tol <= kDefaultTol && full) {
@@ -239,7 +250,6 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
     if (iteration >= options.max_iter) break;
 
     const double spent = objective_.passes - started;
-    if(K("V",0)) fprintf(stderr,"it %ld st %d rows %ld age %ld damp %g f %.10g dec %g spent %g\n",iteration,int(plan.structure),plan.rows,age,0.0,now_.value,decrement,spent); //TUNE
     Plan next = plan_preconditioner(objective_, first_allowance + 0.5 * spent, effort);
     if (next.structure < plan.structure) next = plan;
     const double shrink = std::max(gap / allowed, 2.0);
@@ -248,11 +258,14 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
                                  ? std::log(shrink) / -std::log(contraction)
                                  : kInfinity;
     const bool far = decrement > 0.02 * now_.value;  // the curvature is about to change
-    const double wait = next.structure == Structure::kFull ? next.cost / 3
-                                                           : std::max({2.0, next.cost / 2, (spent_ > 0 ? 0.3 : 0.6) * iteration});
-    const bool refresh = age + 1 >= wait && (far || fit.converged || (iteration > 0 && remaining > next.cost + 2));
+    const double wait = next.structure == Structure::kFull
+                            ? next.cost / 3
+                            : std::max({2.0, next.cost / 2, (spent_ > 0 ? 0.3 : 0.75) * iteration});
+    const bool refresh =
+        fit.converged || (age + 1 >= wait && (far || (iteration > 0 && remaining > next.cost + 2)));
 
-    const double length = slope > 0 ? search_line(direction, slope, refresh && needs_diagonal(next)) : 0;
+    const double length =
+        slope > 0 ? search_line(direction, slope, refresh && needs_diagonal(next)) : 0;
     if (length == 0) {  // try better arithmetic and a better model before giving up
       if (fit.converged || newton || ++failures > 4) break;
       if (single_) {
@@ -271,7 +284,8 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
     ++iteration;
     ++age;
     overshoots += length < 0.1 && preconditioner_->plan.structure != Structure::kDiagonal;
-    if (may_give_up && overshoots == 3 && plan.cost * pass > 30 * kSmallJob && decrement > 1e-3 * now_.value) {
+    if (may_give_up && overshoots == 3 && plan.cost * pass > 30 * kSmallJob &&
+        decrement > 1e-3 * now_.value) {
       fit.iterations[0] = iteration;
       return fit;
     }
@@ -285,7 +299,8 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
     fit.objective = now_.value;
   }
   const Plan& plan = preconditioner_->plan;
-  fit.solver = plan.structure == Structure::kFull && plan.rows == objective_.rows ? "newton" : "lbfgs";
+  fit.solver =
+      plan.structure == Structure::kFull && plan.rows == objective_.rows ? "newton" : "lbfgs";
   spent_ = objective_.passes - started;
   fit.gaps[0] = gap;
   fit.iterations[0] = iteration;

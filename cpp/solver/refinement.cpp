@@ -31,7 +31,8 @@ PassSums compensated_pass(const Dataset& data, const Matrix& theta, const Vector
           r[v].high = -load(tile.targets[k] + v * kLanes);
         }
         for (Index j = 0; j <= cols; ++j) {
-          for (Index v = 0; v < vectors; ++v) r[v].add_product(load(&x(v * kLanes, j)), Doubles(theta(k, j)));
+          for (Index v = 0; v < vectors; ++v)
+            r[v].add_product(load(&x(v * kLanes, j)), Doubles(theta(k, j)));
         }
         for (Index v = 0; v < vectors; ++v) {
           const Sum residual = std::exchange(r[v], {}).normalised();
@@ -74,8 +75,12 @@ void refine(Solution& solution, const Dataset& data, const Moments& moments, con
   Vector origin = intercept ? Vector(moments.origin.head(cols)) : Vector();
   Vector offset = moments.offset.head(cols);
   const Vector mean = moments.mean().head(cols);
-  const Vector scale = (intercept ? moments.scatter.diagonal() : moments.squares()).head(cols).cwiseAbs().cwiseSqrt();
-  if (intercept && !compensated && (origin.array().abs() <= 32 * scale.array() / std::sqrt(moments.weight)).all()) {
+  const Vector scale = (intercept ? moments.scatter.diagonal() : moments.squares())
+                           .head(cols)
+                           .cwiseAbs()
+                           .cwiseSqrt();
+  if (intercept && !compensated &&
+      (origin.array().abs() <= 32 * scale.array() / std::sqrt(moments.weight)).all()) {
     origin.resize(0);  // near enough to zero to be read in place
     offset = mean;
   }
@@ -99,12 +104,18 @@ void refine(Solution& solution, const Dataset& data, const Moments& moments, con
     const Matrix gradient = sums.gradient.leftCols(cols).transpose() -
                             offset.lazyProduct(pull.transpose()) + l2.asDiagonal() * solution.w;
     const Matrix step = solve(gradient);
-    const double change = (scale.asDiagonal() * step).colwise().norm().transpose()
-        .cwiseProduct(inverse_or_zero((scale.asDiagonal() * solution.w).colwise().norm())).maxCoeff();
+    const double change =
+        (scale.asDiagonal() * step)
+            .colwise()
+            .norm()
+            .transpose()
+            .cwiseProduct(inverse_or_zero((scale.asDiagonal() * solution.w).colwise().norm()))
+            .maxCoeff();
     solution.objective = sums.totals + solution.w.cwiseAbs2().transpose().lazyProduct(l2) / 2;
     if (!(change < earlier)) return;
     solution.objective -= (gradient.cwiseProduct(step).colwise().sum().transpose() +
-                           pull.cwiseAbs2() / moments.weight) / 2;
+                           pull.cwiseAbs2() / moments.weight) /
+                          2;
     solution.objective = solution.objective.cwiseMax(0);
     solution.w -= step;
     if (intercept) solution.intercept += step.transpose().lazyProduct(mean) - pull / moments.weight;

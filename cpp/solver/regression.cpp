@@ -12,8 +12,6 @@
 namespace lineal {
 namespace {
 
-constexpr double kTrifle = 3e6;  // cycles
-
 // One column of another source.
 class OneColumn final : public SourceOf<OneColumn> {
  public:
@@ -46,7 +44,7 @@ double cycles_of_moments(const Dataset& data) {
 
 bool suits_moments(const Dataset& data) {
   const double cycles = cycles_of_moments(data);
-  return data.rows.count > data.cols() && cycles < 40 * pass_cycles(data, 1) + kTrifle;
+  return data.rows.count > data.cols() && cycles < 40 * pass_cycles(data, 1) + kSmallJob;
 }
 
 Regression::Regression(std::optional<Dataset> data, std::optional<Moments> moments,
@@ -83,7 +81,8 @@ Fit Regression::solve(const PenaltySpec& spec) {
     // Such a column's coefficient would be huge, and its vanishing squares would make it 0.
     if (const Index j = Profile(*data_->x, *data_).underflowing; j >= 0) throw Underflow(j);
   }
-  Fit fit = spec.is_smooth() && options_.method != Method::kProximal ? solve_smooth(spec) : solve_composite(spec);
+  Fit fit = spec.is_smooth() && options_.method != Method::kProximal ? solve_smooth(spec)
+                                                                     : solve_composite(spec);
   if (!fit.theta.allFinite()) throw NonFinite();
   fit.passes += std::exchange(passes_, 0);
   start.resize(0, 0);
@@ -93,15 +92,17 @@ Fit Regression::solve(const PenaltySpec& spec) {
 Fit Regression::solve_smooth(const PenaltySpec& spec) {
   const auto by_moments = [&] {
     Moments& known = moments();
-    return solve_normal_equations(known, data_ ? &*data_ : nullptr, resolve(spec).l2, basis_, options_);
+    return solve_normal_equations(known, data_ ? &*data_ : nullptr, resolve(spec).l2, basis_,
+                                  options_);
   };
   if (moments_ || basis_.size()) return by_moments();
 
   const Dataset& data = *data_;
-  const double m = double(data.rows.count), p = double(cols_), pass = pass_cycles(data, targets_) + 8 * p * targets_;
+  const double m = double(data.rows.count), p = double(cols_),
+               pass = pass_cycles(data, targets_) + 8 * p * targets_;
   const double tall_cycles = cycles_of_moments(data) + p * p * p / 24;
   const double wide_cycles = 40 * m * m > memory_limit() ? kInfinity : row_space_cycles(data);
-  const bool wide = m <= p && (tall_cycles > kTrifle / 10 || std::isinf(tall_cycles));
+  const bool wide = m <= p && (tall_cycles > kSmallJob / 10 || std::isinf(tall_cycles));
   const double direct = wide ? wide_cycles : tall_cycles;
 
   // Iteration gets to try when it may well be cheaper, and hands over when it sees that it is not.
@@ -110,10 +111,11 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
   const auto iterate = [&](double budget) {
     Options options = options_;
     if (exact) options.tol = 1e-24;
-    return solve_by_conjugate_gradient(data, resolve(spec).l2, options, start.size() ? start : last_, budget);
+    return solve_by_conjugate_gradient(data, resolve(spec).l2, options,
+                                       start.size() ? start : last_, budget);
   };
   if (options_.method == Method::kAuto && (sparse || spec.l2 > 0) && !iteration_failed_ &&
-      direct > 10 * kTrifle && direct > (exact ? 70 : 20) * pass) {
+      direct > 10 * kSmallJob && direct > (exact ? 70 : 20) * pass) {
     // A sparse matrix is never traded for a square one that dwarfs it.
     const double side = std::min(m, p);
     const bool affordable = !sparse || side * side < std::max(4 * data.x->entries(), 2.5e7);
@@ -127,7 +129,8 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
   }
   if (!wide) return by_moments();
   const ColumnStatistics& columns = statistics();
-  if (auto fit = solve_in_row_space(data, columns, resolve(spec).l2, options_)) return std::move(*fit);
+  if (auto fit = solve_in_row_space(data, columns, resolve(spec).l2, options_))
+    return std::move(*fit);
   return iterate(kInfinity);
 }
 
@@ -151,9 +154,10 @@ void Regression::open_problems(const PenaltySpec& spec) {
   for (Index t = 0; t < targets_; ++t) {
     Dataset one = *data_;
     if (targets_ > 1) one.y = std::make_shared<OneColumn>(data_->y, t);
-    problems_.push_back(
-        tall ? pass_problem(std::make_shared<LocalObjective>(one, squared_loss(1), options_.intercept), options_.intercept)
-             : column_problem(columns, one.y, squared_loss(1), options_.intercept));
+    problems_.push_back(tall ? pass_problem(std::make_shared<LocalObjective>(one, squared_loss(1),
+                                                                             options_.intercept),
+                                            options_.intercept)
+                             : column_problem(columns, one.y, squared_loss(1), options_.intercept));
   }
 }
 
@@ -167,7 +171,8 @@ Fit Regression::solve_composite(const PenaltySpec& spec) {
   for (Index t = 0; t < targets_; ++t) {
     CompositeProblem& problem = *problems_[t];
     problem.resume(start.size() ? Matrix(start.row(t)) : Matrix(), spec.positive);
-    const auto solve = options_.method == Method::kProximal ? solve_by_proximal_gradient : solve_by_working_sets;
+    const auto solve =
+        options_.method == Method::kProximal ? solve_by_proximal_gradient : solve_by_working_sets;
     const Fit fit = solve(problem, penalty, options_);
     all.theta.row(t) = fit.theta;
     all.solver = fit.solver;
@@ -179,7 +184,8 @@ Fit Regression::solve_composite(const PenaltySpec& spec) {
   }
   // From moments, a residual that is tiny beside the target's spread is lost to cancellation.
   if (moments_ && data_ && options_.refine &&
-      all.objective < 1e-6 * moments_->products(options_.intercept).diagonal().tail(targets_).sum()) {
+      all.objective <
+          1e-6 * moments_->products(options_.intercept).diagonal().tail(targets_).sum()) {
     PassSums sums;
     LocalObjective(*data_, squared_loss(targets_), false).evaluate(all.theta, Pass::kScores, sums);
     all.objective = sums.totals.sum() + penalty.value(all.theta);
@@ -191,7 +197,8 @@ Fit Regression::solve_composite(const PenaltySpec& spec) {
 double Regression::strongest_l1(const PenaltySpec& shape) {
   open_problems(shape);
   double strongest = 0;
-  for (const auto& problem : problems_) strongest = std::max(strongest, problem->strongest_l1(resolve(shape)));
+  for (const auto& problem : problems_)
+    strongest = std::max(strongest, problem->strongest_l1(resolve(shape)));
   return strongest;
 }
 

@@ -8,8 +8,11 @@ namespace {
 
 // to += scale * x * factor, entry by entry
 void add_weighted(double* __restrict to, double scale, Line x, const double* __restrict factor) {
-  if (x.index) return x.for_each([=](Index i, double value) { to[i] += scale * value * factor[i]; });
-  Eigen::Map<Eigen::ArrayXd>(to, x.count) += scale * Eigen::Map<const Eigen::ArrayXd>(x.value, x.count) * Eigen::Map<const Eigen::ArrayXd>(factor, x.count);
+  if (x.index)
+    return x.for_each([=](Index i, double value) { to[i] += scale * value * factor[i]; });
+  Eigen::Map<Eigen::ArrayXd>(to, x.count) += scale *
+                                             Eigen::Map<const Eigen::ArrayXd>(x.value, x.count) *
+                                             Eigen::Map<const Eigen::ArrayXd>(factor, x.count);
 }
 
 double weighted_dot(Line x, const double* a, const double* b) {
@@ -31,19 +34,28 @@ ResidualModel::ResidualModel(std::vector<Term> terms, const RowCurvature& rows, 
   const Index n = w.size(), outputs = rows.outputs;
   const bool softmax = rows.p.size() > 0;
   state.setZero(intercepts_at_ + outputs);
-  for (const Term& term : terms_) epoch_cycles += 60 + term.x.count * (term.x.index ? 3.5 : 0.8) * (1 + softmax);
+  for (const Term& term : terms_)
+    epoch_cycles += 60 + term.x.count * (term.x.index ? 5 : 0.8) * (1 + softmax);
 
   Matrix cross = Matrix::Zero(outputs, n);
-  const Index pieces = task_count(epoch_cycles * outputs) > 1 ? std::min<Index>(n, 64) : 1;
+  const Index pieces = n && terms_[0].squares < 0 && task_count(epoch_cycles * outputs) > 1
+                           ? std::min<Index>(n, 64)
+                           : 1;
   parallel_ranges(n, pieces, [&](Index, Index begin, Index end) {
     Buffer<double> space;
     for (Index i = begin; i < end; ++i) {
-      const auto [x, k] = terms_[i];
+      const auto [x, k, sum, squares] = terms_[i];
+      if (squares >= 0) {
+        cross(k, i) = sum;
+        diagonal_[i] = squares;
+        continue;
+      }
       Line weighted = x;
       if (rows.h.size()) {
         double* values = space.reserve(x.count);
         const double* h = &rows.h(0, k);
-        for (Index e = 0; e < x.count; ++e) values[e] = x.value[e] * h[x.index ? x.index[e] : e];
+        Index e = 0;
+        x.for_each([&](Index row, double value) { values[e++] = value * h[row]; });
         weighted.value = values;
       }
       if (!softmax) {
@@ -67,39 +79,42 @@ ResidualModel::ResidualModel(std::vector<Term> terms, const RowCurvature& rows, 
   } else if (intercept_gradient.size()) {
     own(0, 0) = rows.h.size() ? rows.h.sum() : double(rows.rows);
   }
-  intercepts_.emplace(own, cross, intercept_gradient.size() ? intercept_gradient : Vector::Zero(outputs));
-  diagonal_ = (diagonal_ - intercepts_->coupling.colwise().squaredNorm().transpose()).cwiseMax(1e-13 * diagonal_);
+  intercepts_.emplace(own, cross,
+                      intercept_gradient.size() ? intercept_gradient : Vector::Zero(outputs));
+  diagonal_ = (diagonal_ - intercepts_->coupling.colwise().squaredNorm().transpose())
+                  .cwiseMax(1e-13 * diagonal_);
   start_gradient_ = intercepts_->reduced(gradient);
 }
 
 double ResidualModel::product(Index i, const Vector& at) const {
-  const auto [x, k] = terms_[i];
+  const Line x = terms_[i].x;
+  const Index k = terms_[i].output;
   double result = dot(x, &at[k * rows_.rows]);
   if (rows_.p.size()) result -= weighted_dot(x, &rows_.h(0, k), &at[mixed_at_]);
-  for (Index l = 0; l < rows_.outputs; ++l) result -= intercepts_->coupling(l, i) * at[intercepts_at_ + l];
+  for (Index l = 0; l < rows_.outputs; ++l)
+    result -= intercepts_->coupling(l, i) * at[intercepts_at_ + l];
   return result;
 }
 
-void ResidualModel::add(Index i, double delta, Vector& to) const {
-  const auto [x, k] = terms_[i];
+void ResidualModel::move(Index i, double delta, Vector& to) const {
+  const Line x = terms_[i].x;
+  const Index k = terms_[i].output;
   if (rows_.h.size()) {
     add_weighted(&to[k * rows_.rows], delta, x, &rows_.h(0, k));
   } else {
     add_scaled(to.data(), delta, x);
   }
   if (rows_.p.size()) add_weighted(&to[mixed_at_], delta, x, &rows_.p(0, k));
-  for (Index l = 0; l < rows_.outputs; ++l) to[intercepts_at_ + l] += delta * intercepts_->coupling(l, i);
+  for (Index l = 0; l < rows_.outputs; ++l)
+    to[intercepts_at_ + l] += delta * intercepts_->coupling(l, i);
 }
-
-double ResidualModel::gradient(Index i) const { return start_gradient_[i] + product(i, state); }
-
-void ResidualModel::move(Index i, double delta) { add(i, delta, state); }
 
 double ResidualModel::value(const Vector& w, const Vector& at) const {
   const auto weighted = at.head(mixed_at_).array();
   double curvature = rows_.h.size() ? (weighted.square() / (flat(rows_.h).array() + 1e-300)).sum()
                                     : weighted.square().sum();
-  if (rows_.p.size()) curvature -= rows_.h.rowwise().sum().dot(at.segment(mixed_at_, rows_.rows).cwiseAbs2());
+  if (rows_.p.size())
+    curvature -= rows_.h.rowwise().sum().dot(at.segment(mixed_at_, rows_.rows).cwiseAbs2());
   curvature -= at.tail(rows_.outputs).squaredNorm();
   return start_gradient_.dot(w - start_) + curvature / 2;
 }
@@ -113,7 +128,7 @@ Matrix ResidualModel::hessian() const {
     for (Index j = task; j < n; j += tasks) {
       check_interrupt();
       unit.setZero();
-      add(j, 1, unit);
+      move(j, 1, unit);
       for (Index i = j + 1; i < n; ++i) result(i, j) = product(i, unit);
       result(j, j) = diagonal_[j];
     }

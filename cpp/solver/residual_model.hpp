@@ -21,19 +21,21 @@ class ResidualModel {
   struct Term {
     Line x;
     Index output;
+    double sum = 0, squares = -1;  // of x, weighted by h, if already known
   };
 
   // `intercept_gradient` is empty if there are no intercepts.
   ResidualModel(std::vector<Term> terms, const RowCurvature& rows, const Vector& w,
                 const Vector& gradient, const Vector& intercept_gradient);
 
-  // With d the change in the scores: h d for each output; for softmax, p . d; the intercepts' share.
+  // With d the change in the scores: h d for each output; for softmax, p . d; the intercepts'
+  // share.
   Vector state;
   double epoch_cycles = 0;
 
   double curvature(Index i) const { return diagonal_[i]; }
-  double gradient(Index i) const;
-  void move(Index i, double delta);
+  double gradient(Index i, const Vector& at) const { return start_gradient_[i] + product(i, at); }
+  void move(Index i, double delta, Vector& at) const;
   double value(const Vector& w, const Vector& at) const;
   double polish(Subproblem&, double) { return 0; }
 
@@ -44,7 +46,6 @@ class ResidualModel {
 
  private:
   double product(Index i, const Vector& at) const;
-  void add(Index i, double delta, Vector& to) const;
 
   const std::vector<Term> terms_;
   const RowCurvature& rows_;

@@ -13,7 +13,8 @@ namespace lineal {
 namespace {
 
 Vector root_weights(const Dataset& data) {
-  return Vector::NullaryExpr(data.rows.count, [&](Index i) { return std::sqrt(data.weight(data.rows[i])); });
+  return Vector::NullaryExpr(data.rows.count,
+                             [&](Index i) { return std::sqrt(data.weight(data.rows[i])); });
 }
 
 // The rows' products over `columns`, a stretch of columns at a time.
@@ -27,7 +28,8 @@ void add_dense_products(const Dataset& data, Selection columns, const Vector& me
     Matrix tile(std::min(kStretch, end - begin), m);
     for (Index at = begin; at < end; at += kStretch) {
       const Selection part = columns.slice(at, std::min(kStretch, end - at));
-      const Vector root = Vector::NullaryExpr(part.count, [&](Index j) { return std::sqrt(factors[part[j]]); });
+      const Vector root =
+          Vector::NullaryExpr(part.count, [&](Index j) { return std::sqrt(factors[part[j]]); });
       parallel_segments(m, 3.0 * part.count, [&](Index first, Index count) {
         data.x->copy(data.rows.slice(first, count), part, data_or_null(mean),
                      Block<double>{&tile(0, first), tile.rows(), 1});
@@ -59,7 +61,8 @@ struct WideProblem {
   }
 
   void read_targets() {
-    if (options.intercept) y_mean = column_statistics({data.y, nullptr, data.rows, data.weights}).mean;
+    if (options.intercept)
+      y_mean = column_statistics({data.y, nullptr, data.rows, data.weights}).mean;
     y = root.asDiagonal() * gather(*data.y, data.rows, Selection::all(targets), y_mean.data());
     if (!(y.array().abs() < 1e150).all()) throw NonFinite();
     fit.theta = Matrix::Zero(targets, p + 1);
@@ -80,28 +83,40 @@ struct WideProblem {
     fit.rank = std::max<Index>(0, factor.rank() - options.intercept);
 
     const Vector shift = options.intercept ? Profile(*data.x, data).shift : Vector();
-    const Vector rest = !options.intercept ? Vector::Zero(p) : shift.size() ? Vector(mean - shift) : mean;
+    const Vector rest = !options.intercept ? Vector::Zero(p)
+                        : shift.size()     ? Vector(mean - shift)
+                                           : mean;
     Pass pass({data.x, nullptr, data.rows, data.weights}, shift, targets);
     PassSums sums;
     Matrix dual = Matrix::Zero(m, targets), residual = y;
     for (double error = 1;;) {
       const Matrix step = factor.solve(residual);
       dual += step;
-      pass.run(nullptr, nullptr, Pass::kGradient, [&](const Tile& tile) {
-        for (Index k = 0; k < targets; ++k) {
-          for (Index i = 0; i < tile.rows.count; ++i) tile.scores[k][i] = root[tile.position + i] * step(tile.position + i, k);
-        }
-      }, sums);
+      pass.run(
+          nullptr, nullptr, Pass::kGradient,
+          [&](const Tile& tile) {
+            for (Index k = 0; k < targets; ++k) {
+              for (Index i = 0; i < tile.rows.count; ++i)
+                tile.scores[k][i] = root[tile.position + i] * step(tile.position + i, k);
+            }
+          },
+          sums);
       ++fit.passes;
-      fit.theta.leftCols(p) += (sums.gradient.leftCols(p) - sums.gradient.col(p).lazyProduct(rest.transpose())) * factors.asDiagonal();
+      fit.theta.leftCols(p) +=
+          (sums.gradient.leftCols(p) - sums.gradient.col(p).lazyProduct(rest.transpose())) *
+          factors.asDiagonal();
       if ((error *= 4 * kEpsilon / eigenvalue) < 1e-11) break;
       fit.theta.col(p) = -fit.theta.leftCols(p).lazyProduct(rest);
       residual = penalised ? Matrix(y - dual) : y;
-      pass.run(fit.theta, Pass::kScores, [&](const Tile& tile) {
-        for (Index k = 0; k < targets; ++k) {
-          for (Index i = 0; i < tile.rows.count; ++i) residual(tile.position + i, k) -= root[tile.position + i] * tile.scores[k][i];
-        }
-      }, sums);
+      pass.run(
+          fit.theta, Pass::kScores,
+          [&](const Tile& tile) {
+            for (Index k = 0; k < targets; ++k) {
+              for (Index i = 0; i < tile.rows.count; ++i)
+                residual(tile.position + i, k) -= root[tile.position + i] * tile.scores[k][i];
+            }
+          },
+          sums);
       ++fit.passes;
     }
     fit.objective = penalised ? flat(dual).dot(flat(y)) / 2 : 0;
@@ -121,7 +136,8 @@ struct WideProblem {
       if (options.intercept) offsets += std::min(mean[j] * mean[j] / statistics.variance[j], 1e16);
     }
     const Svd parts = svd(r);
-    const double noise = kEpsilon * (32 * std::sqrt(double(columns.size())) + 2 * std::sqrt(offsets));
+    const double noise =
+        kEpsilon * (32 * std::sqrt(double(columns.size())) + 2 * std::sqrt(offsets));
     return parts.v.leftCols((parts.values.array() > noise).count());
   }
 
@@ -137,7 +153,8 @@ struct WideProblem {
   void by_svd(const Vector& factors, const Indices& bound, const Indices& free) {
     require_memory(48.0 * m * double(bound.size() + free.size()), "The SVD of the data");
     const auto read = [&](const Indices& columns) {
-      return Matrix(root.asDiagonal() * gather(*data.x, data.rows, Selection::of(columns), data_or_null(mean)));
+      return Matrix(root.asDiagonal() *
+                    gather(*data.x, data.rows, Selection::of(columns), data_or_null(mean)));
     };
     const Matrix x = read(bound), x_free = read(free);
     const Matrix free_space = free.empty() ? Matrix(m, 0) : column_space(x_free, free);
@@ -157,7 +174,8 @@ struct WideProblem {
       residual -= multiply(x, w);
     }
     if (!free.empty()) {
-      const Matrix w = least_norm(inner_products(x_free, free_space), inner_products(free_space, residual));
+      const Matrix w =
+          least_norm(inner_products(x_free, free_space), inner_products(free_space, residual));
       fit.theta(Eigen::all, free) = w.transpose();
       residual -= multiply(x_free, w);
     }
@@ -185,7 +203,8 @@ Matrix row_products(const Dataset& data, const Vector& mean, const Vector& facto
     }
     const auto flipped = sparse->flipped();
     products = gram({flipped, nullptr, data.all_columns(), sparse_factors.data()},
-                    {.columns = data.rows, .nonzeros = 0})[0].topLeftCorner(m, m);
+                    {.columns = data.rows, .nonzeros = 0})[0]
+                   .topLeftCorner(m, m);
     if (mean.size()) {
       const Vector share = root_weights(data).cwiseAbs2() / data.total_weight();
       const Vector with_mean = multiply(products, share);
@@ -205,7 +224,8 @@ Matrix row_products(const Dataset& data, const Vector& mean, const Vector& facto
 double row_space_cycles(const Dataset& data) {
   const double m = double(data.rows.count), per_row = data.entries_per_row();
   // Column lengths are skewed in text: two rows share far more columns than chance would give.
-  const double shared = data.x->sparse() ? per_row * std::max(0.05, per_row / data.cols()) * 3 : per_row / 14;
+  const double shared =
+      data.x->sparse() ? per_row * std::max(0.05, per_row / data.cols()) * 3 : per_row / 14;
   return m * m * (shared + m / 24 + 20) + 4 * pass_cycles(data, 1);
 }
 

@@ -8,6 +8,7 @@
 namespace lineal {
 
 constexpr double kDefaultTol = 1e-8;
+constexpr double kSmallJob = 3e6;  // cycles below which exactness is as good as free
 
 enum class Method { kAuto, kSvd, kProximal };
 

@@ -57,6 +57,7 @@ class PassProblem final : public CompositeProblem {
     intercept = has_intercept;
     shift = objective_->shift;
     first_entrants = 160;
+    cheap = 1 / objective_->cycle_cost() < kSmallJob;
     if (quadratic) {
       set_null_regression(*this, *objective_->local());
     } else {
@@ -70,13 +71,16 @@ class PassProblem final : public CompositeProblem {
     const double before = objective_->passes;
     const bool first = curvature.size() == 0;
     objective_->use_single(false);
-    objective_->evaluate(theta, Pass::kGradient | (first || (sampled_ && !quadratic) ? Pass::kDiagonal : 0), sums_);
+    objective_->evaluate(
+        theta, Pass::kGradient | (first || (sampled_ && !quadratic) ? Pass::kDiagonal : 0), sums_);
     passes += objective_->passes - before;
     if (first) {
       if (!(sums_.second.array() < 1e300).all()) throw NonFinite();
       curvature = flat(sums_.second);
-      mean = flat(sums_.first).head(cols) * (intercept && curvature[cols] > 0 ? 1 / curvature[cols] : 0);
-      curvature.head(cols) = (curvature.head(cols) - curvature[cols] * mean.cwiseAbs2()).cwiseMax(1e-8 * curvature.head(cols));
+      mean = flat(sums_.first).head(cols) *
+             (intercept && curvature[cols] > 0 ? 1 / curvature[cols] : 0);
+      curvature.head(cols) = (curvature.head(cols) - curvature[cols] * mean.cwiseAbs2())
+                                 .cwiseMax(1e-8 * curvature.head(cols));
     }
     gradient = sums_.gradient;
     if (!intercept) gradient.col(cols).setZero();
@@ -97,10 +101,13 @@ class PassProblem final : public CompositeProblem {
     require_memory(32.0 * n * n, "The Hessian of the working set");
 
     const Coupling coupling = objective_->exact_coupling();
-    const double wanted = effort_ * std::max(16.0 * (n + outputs), 0.5 / objective_->curvature_cost(selected.count, coupling));
+    const double wanted =
+        effort_ *
+        std::max(16.0 * (n + outputs), 0.5 / objective_->curvature_cost(selected.count, coupling));
     sampled_ = sampled_ && !quadratic && objective_->local() && wanted < 0.6 * objective_->rows;
     const double before = objective_->passes;
-    auto products = objective_->curvature(theta, selected, coupling, sampled_ ? Index(wanted) : objective_->rows);
+    auto products = objective_->curvature(theta, selected, coupling,
+                                          sampled_ ? Index(wanted) : objective_->rows);
     passes += objective_->passes - before;
     if (sampled_) mend_rare_columns(products, coupling, selected, sums_);
     Matrix hessian = assemble_hessian(products, coupling, outputs, local);
@@ -132,7 +139,8 @@ void set_null_regression(CompositeProblem& problem, const Dataset& data) {
   const ColumnStatistics y = column_statistics({data.y, nullptr, data.rows, data.weights});
   problem.null_model = Matrix::Zero(1, problem.cols + 1);
   problem.null_model(0, problem.cols) = problem.intercept ? y.mean[0] : 0;
-  problem.null_loss = y.weight / 2 * (y.variance[0] + (problem.intercept ? 0 : y.mean[0] * y.mean[0]));
+  problem.null_loss =
+      y.weight / 2 * (y.variance[0] + (problem.intercept ? 0 : y.mean[0] * y.mean[0]));
 }
 
 std::unique_ptr<CompositeProblem> moment_problem(const Moments& moments,
@@ -141,7 +149,8 @@ std::unique_ptr<CompositeProblem> moment_problem(const Moments& moments,
   return std::make_unique<MomentProblem>(moments, std::move(products), target, intercept);
 }
 
-std::unique_ptr<CompositeProblem> pass_problem(std::shared_ptr<Objective> objective, bool intercept) {
+std::unique_ptr<CompositeProblem> pass_problem(std::shared_ptr<Objective> objective,
+                                               bool intercept) {
   return std::make_unique<PassProblem>(std::move(objective), intercept);
 }
 

@@ -11,7 +11,8 @@ std::unique_ptr<CompositeProblem> moment_problem(const Moments& moments,
                                                  Index target, bool intercept);
 
 // Any loss, with a pass for each gradient and the working set's Hessian from a sample of rows.
-std::unique_ptr<CompositeProblem> pass_problem(std::shared_ptr<Objective> objective, bool intercept);
+std::unique_ptr<CompositeProblem> pass_problem(std::shared_ptr<Objective> objective,
+                                               bool intercept);
 
 // The null model and its loss, for squared loss of the data's one target.
 void set_null_regression(CompositeProblem& problem, const Dataset& data);

@@ -7,10 +7,9 @@
 namespace lineal {
 namespace {
 
-
 struct Choice {
   std::vector<Coordinate> coordinates;
-  Index violators = 0;  // zero coefficients that want to move
+  Index violators = 0;   // zero coefficients that want to move
   bool complete = true;  // all of them are in
 };
 
@@ -38,10 +37,11 @@ Choice choose(const CompositeProblem& problem, const Penalty& penalty, Selection
   }
   const Index support = Index(choice.coordinates.size());
   const Index room = std::min({Index(candidates.size()), std::max(problem.first_entrants, support),
-                               Index(K("EV",1.5) * choice.violators) + support / 16 + 8});
+                               Index(1.2 * choice.violators) + support / 32 + 8});
   std::ranges::nth_element(candidates, candidates.begin() + room, std::greater{}, &Candidate::urge);
   for (Index i = 0; i < room; ++i) choice.coordinates.push_back(candidates[i].at);
-  std::ranges::sort(choice.coordinates, {}, [](Coordinate c) { return std::pair(c.column, c.output); });
+  std::ranges::sort(choice.coordinates, {},
+                    [](Coordinate c) { return std::pair(c.column, c.output); });
   choice.complete = room >= choice.violators;
   return choice;
 }
@@ -54,8 +54,10 @@ void screen(const CompositeProblem& problem, const Penalty& penalty, DualityGap:
   std::erase_if(columns, [&](Index j) {
     const Shrinkage shrinkage = penalty[j];
     for (Index k = 0; k < theta.rows(); ++k) {
-      const double margin = shrinkage.l1 * (1 - 1e-6) - bound.scale * shrinkage.pull(gradient(k, j));
-      if (theta(k, j) != 0 || margin <= 0 || margin * margin <= 2 * bound.gap * problem.curvature[j]) {
+      const double margin =
+          shrinkage.l1 * (1 - 1e-6) - bound.scale * shrinkage.pull(gradient(k, j));
+      if (theta(k, j) != 0 || margin <= 0 ||
+          margin * margin <= 2 * bound.gap * problem.curvature[j]) {
         return false;
       }
     }
@@ -66,6 +68,7 @@ void screen(const CompositeProblem& problem, const Penalty& penalty, DualityGap:
 }  // namespace
 
 void CompositeProblem::begin(const Matrix& start, bool positive) {
+  earlier_start.resize(0, 0);
   point.theta = start.size() ? start : null_model;
   if (start.size()) {
     if (positive) point.theta.leftCols(cols) = start.leftCols(cols).cwiseMax(0);
@@ -80,7 +83,8 @@ void CompositeProblem::resume(const Matrix& start, bool positive) {
   if (start.size() || point.theta.size() == 0) return begin(start, positive);
   // A path needs every gradient after each solve, so screening would only add a pass.
   may_screen = false;
-  if (std::exchange(stale, false)) point.loss = evaluate(point.theta, Selection::all(cols), point.gradient);
+  if (std::exchange(stale, false))
+    point.loss = evaluate(point.theta, Selection::all(cols), point.gradient);
 }
 
 double CompositeProblem::noise(const Matrix& theta) const {
@@ -117,7 +121,8 @@ Fit CompositeProblem::result(const Penalty& penalty) const {
 double CompositeProblem::strongest_l1(const Penalty& shape) {
   begin({}, false);
   if ((shape.l1.array() == 0).any()) {  // first fit the unpenalised columns
-    solve_by_working_sets(*this, {1e200 * shape.l1, Vector::Zero(cols), shape.positive}, {.intercept = intercept, .tol = 1e-12});
+    solve_by_working_sets(*this, {1e200 * shape.l1, Vector::Zero(cols), shape.positive},
+                          {.intercept = intercept, .tol = 1e-12});
     resume({}, shape.positive);
   }
   double strongest = 0;
@@ -129,13 +134,14 @@ double CompositeProblem::strongest_l1(const Penalty& shape) {
   return strongest;
 }
 
-Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty, const Options& options) {
+Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
+                          const Options& options) {
   auto& now = problem.point;
   const Index cols = problem.cols;
   Indices unscreened;
   Selection columns = Selection::all(cols);
   double value = now.loss + penalty.value(now.theta), gap = kInfinity, best_gap = kInfinity;
-  Index epochs = 0, idle = 0;
+  Index epochs = 0, idle = 0, polished = 0;
   bool converged = false;
   for (Index step = 0;; ++step) {
     const DualityGap dual = problem.gap(penalty, columns);
@@ -146,7 +152,11 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty, con
     converged = gap <= allowed;
     if (gap < 0.9 * best_gap) idle = 0;
     best_gap = std::min(best_gap, gap);
-    if (converged || epochs >= options.max_iter || idle > 8) break;
+    // Where steps are cheap, go on until the coefficients too have all their digits.
+    const bool exact = options.tol <= kDefaultTol;
+    const bool polish = exact && problem.cheap && gap > 1e-3 * allowed && polished < 2;
+    polished += converged;
+    if ((converged && !polish) || epochs >= options.max_iter || idle > 8) break;
     if (step > 0 && gap < 1e-2 * value && dual.is_certified() && problem.may_screen) {
       if (columns.is_range()) {
         unscreened.resize(cols);
@@ -161,28 +171,38 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty, con
     // Precision is wasted while the set is still changing, or the model is still rough.
     const bool settled = choice.complete && (step == 0 || choice.violators <= chosen / 50);
     if (settled && step > 0 && gap > 0.2 * earlier_gap) problem.sharpen();
-    const double share = !settled ? K("SH",0.05) : problem.quadratic ? 0 : std::clamp(gap / value, 1e-3, 0.05);
+    const double share = !settled            ? 0.05
+                         : problem.quadratic ? 0
+                                             : std::clamp(gap / value, 1e-3, 0.05);
     problem.arrange(choice.coordinates);
     const std::vector<Coordinate>& set = choice.coordinates;
     const Vector before = pick(now.theta, set);
-    Subproblem subproblem{.w = before,
-                          .penalty = {},
-                          .noise = Vector(set.size()),
-                          .loss = now.loss,
-                          .quadratic = problem.quadratic,
-                          .target = std::max(share * gap, 0.4 * allowed) * std::pow(0.1, idle),
-                          .max_epochs = std::min<Index>(options.max_iter - epochs, 2000),
-                          .rough = !settled,
-.exact = settled && options.refine};
+    Subproblem subproblem{
+        .w = before,
+        .penalty = {},
+        .noise = Vector(set.size()),
+        .loss = now.loss,
+        .quadratic = problem.quadratic,
+        .target = std::max(share * gap, (exact && problem.cheap ? 1e-4 : 0.8) * allowed) *
+                  std::pow(0.1, idle),
+        .max_epochs = std::min<Index>(options.max_iter - epochs, 2000),
+        .rough = !settled,
+        .exact = settled && exact};
+    if (step == 0) {
+      if (problem.earlier_start.size())
+        subproblem.trend =
+            (before.array() != 0).select(before - pick(problem.earlier_start, set), 0) * 0.95;
+      problem.earlier_start = now.theta;
+    }
     const double rounding = problem.noise(now.theta) / 2;
     for (Index i = 0; const Coordinate& at : set) {
       subproblem.penalty.push_back(penalty[at.column]);
       subproblem.noise[i++] = rounding * std::sqrt(problem.curvature[at.column]);
     }
-    if(K("V",0)) fprintf(stderr,"support %ld set %ld viol %ld epochs %ld\n",(before.array()!=0).count(),chosen,choice.violators,epochs); //TUNE
     const Vector old_intercepts = now.theta.col(cols);
     Vector intercepts = old_intercepts;
-    epochs += std::max<Index>(1, problem.improve(now.theta, now.gradient, set, subproblem, intercepts).epochs);
+    epochs += std::max<Index>(
+        1, problem.improve(now.theta, now.gradient, set, subproblem, intercepts).epochs);
 
     const double old_penalty = subproblem.penalty_at(before), old_value = value;
     const double promise = pick(now.gradient, set).dot(subproblem.w - before) +

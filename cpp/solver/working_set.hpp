@@ -25,8 +25,9 @@ class CompositeProblem {
   double null_loss = 0;
   double passes = 0;
   Index first_entrants = 64;  // the most that join an empty working set at once
-  bool may_screen = false;  // leaving out columns makes evaluate() cheaper
-  bool stale = false;       // the gradient at `point` lacks the screened columns
+  bool cheap = true;          // evaluate() is a small job
+  bool may_screen = false;    // leaving out columns makes evaluate() cheaper
+  bool stale = false;         // the gradient at `point` lacks the screened columns
 
   // Returns the loss. The gradient is wanted for `columns` and the intercept.
   virtual double evaluate(const Matrix& theta, Selection columns, Matrix& gradient) = 0;
@@ -48,6 +49,7 @@ class CompositeProblem {
     Matrix theta, gradient;
     double loss = 0;
   } point;
+  Matrix earlier_start;  // of the last solve
 
   // Moves `point` to `start` (in the user's coordinates), or to the null model if there is none.
   void begin(const Matrix& start, bool positive);
@@ -69,7 +71,8 @@ class CompositeProblem {
 };
 
 // Goes on from problem.point.
-Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty, const Options& options);
+Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
+                          const Options& options);
 
 inline Vector pick(const Matrix& from, const std::vector<Coordinate>& coordinates) {
   return Vector::NullaryExpr(coordinates.size(), [&](Index i) {

@@ -55,7 +55,6 @@ __all__ = [
     "EarlyStopping",
     "TunedThreshold",
     "tune_threshold",
-
     "show_config",
 ]
 

@@ -44,7 +44,9 @@ class Search:
         ratio, place = map(int, np.unravel_index(np.nanargmax(mean), mean.shape))
         if rule == "1se" and len(scores) > 1:
             error = scores[:, ratio, place].std(ddof=1) / np.sqrt(len(scores))
-            place = int(np.argmax(np.where(mean[ratio] >= mean[ratio, place] - error, strengths[ratio], -np.inf)))
+            place = int(
+                np.argmax(np.where(mean[ratio] >= mean[ratio, place] - error, strengths[ratio], -np.inf))
+            )
         return ratio, place
 
 
@@ -53,7 +55,9 @@ class CrossValidated(LinearModel):
     rule: str
     verbose: bool | int
 
-    def _regression_folds(self, X: Data, y: Data, sample_weight: Data, groups: Data, threads: int) -> tuple[Rows, list[Fold]]:
+    def _regression_folds(
+        self, X: Data, y: Data, sample_weight: Data, groups: Data, threads: int
+    ) -> tuple[Rows, list[Fold]]:
         if is_dask(X):
             from lineal._dask import Partitions
 
@@ -61,12 +65,26 @@ class CrossValidated(LinearModel):
         rows = read_regression(X, y, sample_weight, threads)
         return _folds.make_folds(rows, _folds.split(self.cv, X, rows.y, groups, classifier=False))
 
-    def _search(self, model: ExactModel, X: Data, folds: list[Fold], name: str, ratios: list[Any], grids: Floats, scoring: Any, *, keep: bool = False) -> Search:
+    def _search(
+        self,
+        model: ExactModel,
+        X: Data,
+        folds: list[Fold],
+        name: str,
+        ratios: list[Any],
+        grids: Floats,
+        scoring: Any,
+        *,
+        keep: bool = False,
+    ) -> Search:
         shape = (len(folds), *grids.shape)
         search = Search(np.empty(shape), np.empty(shape, dtype=np.int32), [[] for _ in folds], 0)
         with _report.progress_bar(self, "fit", search.scores.size) if self.verbose else nullcontext() as bar:
             for f, fold in enumerate(folds):
-                solvers, score = model._solvers(fold.train, refine=False), _scorer(model, X, fold.test, scoring)
+                solvers, score = (
+                    model._solvers(fold.train, refine=False),
+                    _scorer(model, X, fold.test, scoring),
+                )
                 for r, (ratio, grid) in enumerate(zip(ratios, grids, strict=True)):
                     if ratio is not None:
                         model.set_params(l1_ratio=ratio)
@@ -84,7 +102,9 @@ class CrossValidated(LinearModel):
                         search.thetas[f].append(np.array([kept[place] for place in range(len(grid))]))
         return search
 
-    def _refit(self, model: ExactModel, rows: Rows, search: Search, started: float, start: Floats | None = None) -> dict[str, Any]:
+    def _refit(
+        self, model: ExactModel, rows: Rows, search: Search, started: float, start: Floats | None = None
+    ) -> dict[str, Any]:
         fitted = model._fitted_on(rows, started, start)
         fitted["report_"]["n_passes"] += round(search.passes) + (rows.summary is not None)
         return {name: value for name, value in fitted.items() if name not in ("_moments", "_target_shape")}
@@ -106,7 +126,9 @@ def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any) -> Callable[[F
     if isinstance(scoring, str) and scoring in _FROM_SQUARED_ERRORS and not len(test.classes):
         return lambda thetas: _FROM_SQUARED_ERRORS[scoring](_folds.squared_errors(test, thetas), test)
     if not isinstance(test, LocalRows):
-        raise ValueError(f"With Dask input, scoring must be one of {list(_FROM_SQUARED_ERRORS)}; got {scoring!r}.")
+        raise ValueError(
+            f"With Dask input, scoring must be one of {list(_FROM_SQUARED_ERRORS)}; got {scoring!r}."
+        )
     if scoring == "neg_log_loss":
         return lambda thetas: [-_folds.errors(model, test, theta) for theta in thetas]
     scorer = get_scorer(scoring)
@@ -115,5 +137,9 @@ def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any) -> Callable[[F
     ours = type(scorer).__module__.startswith("sklearn.metrics")
     # scikit-learn's scorers only hand X back to the model. The user's own may look at it.
     rows = RowView(test.dataset) if ours else _safe_indexing(X, test.indices)
-    options = {"sample_weight": weights} if weights is not None and (ours or "sample_weight" in signature(scorer).parameters) else {}
+    options = (
+        {"sample_weight": weights}
+        if weights is not None and (ours or "sample_weight" in signature(scorer).parameters)
+        else {}
+    )
     return lambda thetas: [scorer(model._holding(test, theta), rows, y, **options) for theta in thetas]

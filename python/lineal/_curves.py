@@ -38,7 +38,9 @@ class LearningCurve:
     @cached_property
     def diagnosis(self) -> str:
         """One of "high bias", "high variance" and "good fit"; found when first read."""
-        return diagnose(self.train_errors[-1].mean(), self.validation_errors[-1].mean(), self._sample, self.metric)
+        return diagnose(
+            self.train_errors[-1].mean(), self.validation_errors[-1].mean(), self._sample, self.metric
+        )
 
     @property
     def advice(self) -> str:
@@ -76,13 +78,23 @@ class _Experiment:
 
     def __init__(self, estimator: Any, X: Data, y: Data, sample_weight: Data, cv: Any, groups: Data) -> None:
         if is_dask(X):
-            raise TypeError("Learning and validation curves take no Dask input. Use a sample that fits in memory.")
+            raise TypeError(
+                "Learning and validation curves take no Dask input. Use a sample that fits in memory."
+            )
         self.estimator, self.classifier = estimator, is_classifier(estimator)
         self.X, self.y = indexable(X, _targets.as_array(y, "y"))
         self.weights = _targets.read_weights(sample_weight, len(self.y))
         self.codes = _targets.read_labels(self.y, len(self.y))[1] if self.classifier else None
-        self.splits = _folds.split(cv, self.X, self.y if self.codes is None else self.codes, groups, self.classifier)
-        self.metric = "mean squared error" if not self.classifier else "log loss" if hasattr(estimator, "predict_proba") else "error rate"
+        self.splits = _folds.split(
+            cv, self.X, self.y if self.codes is None else self.codes, groups, self.classifier
+        )
+        self.metric = (
+            "mean squared error"
+            if not self.classifier
+            else "log loss"
+            if hasattr(estimator, "predict_proba")
+            else "error rate"
+        )
 
     def read(self, model: ExactModel) -> LocalRows:
         threads = model._begin()[1]
@@ -95,7 +107,11 @@ class _Experiment:
     def nested_errors(self, estimator: Any, sizes: Array | None, progress: Callable[[], Any]) -> Floats:
         """Training and validation errors × sizes × folds, on the leading rows of each training set."""
         errors = np.empty((2, 1 if sizes is None else len(sizes), len(self.splits)))
-        fits = self._in_place(clone(estimator), sizes) if isinstance(estimator, ExactModel) else self._copied(estimator, sizes)
+        fits = (
+            self._in_place(clone(estimator), sizes)
+            if isinstance(estimator, ExactModel)
+            else self._copied(estimator, sizes)
+        )
         for place, pair in enumerate(fits):
             errors[:, place % errors.shape[1], place // errors.shape[1]] = pair
             progress()
@@ -118,16 +134,23 @@ class _Experiment:
                 plain = replace(whole.subset(chosen), summary=summary)
                 rows = plain if class_weight is None else _folds.training_rows(whole, chosen, class_weight)
                 _folds.require_weight([rows, test])
-                theta = model._checked_solve(rows, model._solvers(rows, refine=False), theta if self.classifier else None).theta
+                theta = model._checked_solve(
+                    rows, model._solvers(rows, refine=False), theta if self.classifier else None
+                ).theta
                 yield _folds.errors(model, plain, theta), _folds.errors(model, test, theta)
 
     def _copied(self, estimator: Any, sizes: Array | None) -> Any:
-        name = f"{estimator.steps[-1][0]}__sample_weight" if isinstance(estimator, Pipeline) else "sample_weight"
+        name = (
+            f"{estimator.steps[-1][0]}__sample_weight" if isinstance(estimator, Pipeline) else "sample_weight"
+        )
         for train, test in self.splits:
             held = _safe_indexing(self.X, test)
             for size in [len(train)] if sizes is None else sizes:
                 chosen = train[:size]
-                X, options = _safe_indexing(self.X, chosen), {} if self.weights is None else {name: self.weights[chosen]}
+                X, options = (
+                    _safe_indexing(self.X, chosen),
+                    {} if self.weights is None else {name: self.weights[chosen]},
+                )
                 model = clone(estimator).fit(X, self.y[chosen], **options)
                 yield self._error(model, X, chosen), self._error(model, held, test)
 
@@ -139,7 +162,11 @@ class _Experiment:
         elif self.classifier:
             losses = model.predict(X) != y.ravel()
         else:
-            losses = np.square(np.reshape(model.predict(X), y.shape) - y.astype(float)).reshape(len(y), -1).mean(axis=1)
+            losses = (
+                np.square(np.reshape(model.predict(X), y.shape) - y.astype(float))
+                .reshape(len(y), -1)
+                .mean(axis=1)
+            )
         return float(np.average(losses, weights=None if self.weights is None else self.weights[rows]))
 
     def shuffle(self, random_state: Any) -> None:
@@ -158,8 +185,15 @@ class _Experiment:
 def _absolute_sizes(train_sizes: Any, most: int) -> Array:
     sizes = np.asarray(train_sizes)
     limit = 1 if sizes.dtype.kind == "f" else most
-    if sizes.ndim != 1 or sizes.dtype.kind not in "fiu" or not len(sizes) or not (sizes.min() > 0 and sizes.max() <= limit):
-        raise ValueError(f"train_sizes must be fractions in (0, 1] or counts in (0, {most}]; got {train_sizes!r}.")
+    if (
+        sizes.ndim != 1
+        or sizes.dtype.kind not in "fiu"
+        or not len(sizes)
+        or not (sizes.min() > 0 and sizes.max() <= limit)
+    ):
+        raise ValueError(
+            f"train_sizes must be fractions in (0, 1] or counts in (0, {most}]; got {train_sizes!r}."
+        )
     return np.unique(np.clip((sizes * most).astype(int), 1, most) if sizes.dtype.kind == "f" else sizes)
 
 
@@ -197,7 +231,9 @@ def learning_curve(
         if experiment.codes is not None:
             sizes = np.unique(np.maximum(sizes, experiment.codes.max() + 1))
     with _progress(estimator, len(sizes) * len(experiment.splits), verbose) as bar:
-        train, validation = experiment.nested_errors(estimator, sizes, lambda: bar is not None and bar.update())
+        train, validation = experiment.nested_errors(
+            estimator, sizes, lambda: bar is not None and bar.update()
+        )
     sample = Sample.of(estimator, experiment.X, experiment.y, experiment.weights)
     return LearningCurve(sizes, train, validation, experiment.metric, sample)
 
@@ -230,8 +266,12 @@ def validation_curve(
             folds = _folds.make_folds(whole, experiment.splits, getattr(model, "class_weight", None))[1]
             for f, (fold, (train, _)) in enumerate(zip(folds, experiment.splits, strict=True)):
                 plain = whole.subset(train) if experiment.classifier else fold.train
-                for place, result in _folds.walk(model, fold.train, param_name, values.astype(float), refine=False):
-                    errors[:, place, f] = [_folds.errors(model, rows, result.theta) for rows in (plain, fold.test)]
+                for place, result in _folds.walk(
+                    model, fold.train, param_name, values.astype(float), refine=False
+                ):
+                    errors[:, place, f] = [
+                        _folds.errors(model, rows, result.theta) for rows in (plain, fold.test)
+                    ]
                     advance()
         else:
             for place, model in enumerate(models):

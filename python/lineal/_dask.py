@@ -26,12 +26,20 @@ _FAN_IN = 8
 
 
 def _whole_rows(data: Data) -> Data:
-    return data.rechunk({1: -1}) if isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1 else data
+    return (
+        data.rechunk({1: -1})
+        if isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1
+        else data
+    )
 
 
 def _blocks(data: Data) -> list[Any]:
     # Unoptimised, X and y keep the tasks that they share, and their partitions stay aligned.
-    return list(np.ravel(blocks) if isinstance(blocks := data.to_delayed(optimize_graph=False), np.ndarray) else blocks)
+    return list(
+        np.ravel(blocks)
+        if isinstance(blocks := data.to_delayed(optimize_graph=False), np.ndarray)
+        else blocks
+    )
 
 
 def _known_lengths(data: Data) -> tuple[int, ...] | None:
@@ -44,7 +52,9 @@ def _template(X: Data) -> Data:
         raise ValueError("Expected a 2-D Dask array or a Dask DataFrame for X.")
     if isinstance(X, da.Array):
         if X.ndim != 2 or np.isnan(X.shape[1]):
-            raise ValueError(f"Expected a 2D array with a known number of columns; X has the shape {X.shape}.")
+            raise ValueError(
+                f"Expected a 2D array with a known number of columns; X has the shape {X.shape}."
+            )
         return np.zeros((1, X.shape[1]), X.dtype)
     single = all(dtype == np.float32 for dtype in X.dtypes)
     return type(X._meta)(np.zeros((1, len(X.columns)), np.float32 if single else float), columns=X.columns)
@@ -65,8 +75,12 @@ class Partitions:
         self.features = read_features(_template(X), threads)
         self.X, self.threads = _whole_rows(X), threads
         self.blocks = _blocks(self.X)
-        self.target_shape = (len(y.columns),) if hasattr(y, "columns") else tuple(y.shape[1:]) if is_dask(y) else np.shape(y)[1:]
-        self.parts = list(zip(self.blocks, self._aligned(y, "y"), self._aligned(sample_weight, "sample_weight"), strict=True))
+        self.target_shape = np.shape(y._meta if is_dask(y) and not isinstance(y, da.Array) else y)[1:]
+        self.parts = list(
+            zip(
+                self.blocks, self._aligned(y, "y"), self._aligned(sample_weight, "sample_weight"), strict=True
+            )
+        )
         self.task_threads = max(1, threads // len(self.parts))  # the scheduler runs several at once
 
     @cached_property
@@ -82,7 +96,11 @@ class Partitions:
             if values.npartitions == len(self.blocks) and (own is None or own == known):
                 return _blocks(values)
             if own is None:
-                values = values.copy().compute_chunk_sizes() if isinstance(values, da.Array) else values.to_dask_array(lengths=True)
+                values = (
+                    values.copy().compute_chunk_sizes()
+                    if isinstance(values, da.Array)
+                    else values.to_dask_array(lengths=True)
+                )
         else:
             values = da.from_array(_targets.as_array(values, name), chunks=-1, name=False)
         _targets.require_rows(values, sum(self.lengths), name)
@@ -90,7 +108,9 @@ class Partitions:
 
     def reduce(self, task: Callable[..., Any], merge: Callable[..., Any], *arguments: Any) -> Any:
         shared = dask.delayed(arguments, traverse=False)
-        return _tree(merge, [dask.delayed(_call)(task, part, self.task_threads, shared) for part in self.parts])
+        return _tree(
+            merge, [dask.delayed(_call)(task, part, self.task_threads, shared) for part in self.parts]
+        )
 
     def first_rows(self) -> LocalRows:
         """The statistics of the first partition that has weight, as two rows with those statistics."""
@@ -109,12 +129,24 @@ class Partitions:
         summary = tasks.merged(states)
         features = replace(self.features, rows=summary.rows)
         features = features if basis is None else replace(basis.expand(self.features, 1), rows=summary.rows)
-        return SummarisedPartitions(features, self.threads, summary.weight, self.target_shape, summary=summary, basis=basis, partitions=self)
+        return SummarisedPartitions(
+            features,
+            self.threads,
+            summary.weight,
+            self.target_shape,
+            summary=summary,
+            basis=basis,
+            partitions=self,
+        )
 
     def summarised(self, basis: Basis | None = None) -> Rows:
         cols = self.features.cols if basis is None else basis.terms.size
-        core.require_memory(32.0 * (self.threads + _FAN_IN) * cols**2, f"Merging the moments of {cols} columns")
-        return self._rows(list(self.reduce(tasks.moments, tasks.merge_moments, basis and basis.state()).values()), basis)
+        core.require_memory(
+            32.0 * (self.threads + _FAN_IN) * cols**2, f"Merging the moments of {cols} columns"
+        )
+        return self._rows(
+            list(self.reduce(tasks.moments, tasks.merge_moments, basis and basis.state()).values()), basis
+        )
 
     def folds(self, cv: Any, groups: Data) -> tuple[Rows, list[_folds.Fold]]:
         """One pass. Where the lengths are unknown, the partitions that a fold ends in are read again."""
@@ -142,7 +174,10 @@ class Partitions:
                 own = members[start:end] if cv.shuffle else dask.delayed(_folds_of)(ends, start, end)
                 pieces.append(dask.delayed(tasks.moments)(part, self.task_threads, None, own))
         states = list(_tree(tasks.merge_moments, pieces).values())
-        folds = [_folds.Fold(self._rows(states[:f] + states[f + 1 :]), self._rows([state])) for f, state in enumerate(states)]
+        folds = [
+            _folds.Fold(self._rows(states[:f] + states[f + 1 :]), self._rows([state]))
+            for f, state in enumerate(states)
+        ]
         return self._rows(states), folds
 
     def labelled(self, class_weight: Any) -> Rows:
@@ -156,7 +191,17 @@ class Partitions:
         _targets.require_two_classes(classes, totals)
         features = replace(self.features, rows=census["rows"])
         statistics = core.Statistics(census["statistics"])
-        return LabelledPartitions(features, self.threads, totals.sum(), (), classes, partitions=self, totals=totals, factors=factors, unweighed=statistics)
+        return LabelledPartitions(
+            features,
+            self.threads,
+            totals.sum(),
+            (),
+            classes,
+            partitions=self,
+            totals=totals,
+            factors=factors,
+            unweighed=statistics,
+        )
 
 
 def _call(task: Callable[..., Any], part: tasks.Part, threads: int, arguments: tuple[Any, ...]) -> Any:
@@ -194,7 +239,11 @@ class LabelledPartitions(Rows):
     def statistics(self) -> core.Statistics:
         if self.factors is None:
             return self.unweighed
-        return core.Statistics(self.partitions.reduce(tasks.census, tasks.merge_censuses, self.classes, self.factors)["statistics"])
+        return core.Statistics(
+            self.partitions.reduce(tasks.census, tasks.merge_censuses, self.classes, self.factors)[
+                "statistics"
+            ]
+        )
 
     def variances(self) -> Floats:
         return self.statistics.variance
@@ -211,7 +260,9 @@ class LabelledPartitions(Rows):
             return self.partitions.reduce(tasks.loss_sums, tasks.add, *arguments)
 
         rows, cols = self.features.rows, self.features.cols
-        return core.remote_classification(sums, lambda: self.statistics, loss, rows, cols, shift, totals, options)
+        return core.remote_classification(
+            sums, lambda: self.statistics, loss, rows, cols, shift, totals, options
+        )
 
 
 def _for_workers(model: Any, X: Data) -> Any:
@@ -227,7 +278,11 @@ def respond_lazily(model: Any, X: Data, response: int) -> Any:
     X, snapshot = _whole_rows(X), dask.delayed(_for_workers(model, X), traverse=False)
     lengths = _known_lengths(X) or [np.nan] * X.npartitions
     blocks = [
-        da.from_delayed(dask.delayed(tasks.respond)(block, snapshot, response, empty), (length, *empty.shape[1:]), meta=empty)
+        da.from_delayed(
+            dask.delayed(tasks.respond)(block, snapshot, response, empty),
+            (length, *empty.shape[1:]),
+            meta=empty,
+        )
         for block, length in zip(_blocks(X), lengths, strict=True)
     ]
     return da.concatenate(blocks, allow_unknown_chunksizes=True)
@@ -235,7 +290,9 @@ def respond_lazily(model: Any, X: Data, response: int) -> Any:
 
 def score(model: Any, X: Data, y: Data, sample_weight: Data) -> float:
     model.predict(_template(X))
-    census = Partitions(X, y, sample_weight, thread_count(model.n_jobs)).reduce(tasks.score_sums, tasks.merge_censuses, _for_workers(model, X))
+    census = Partitions(X, y, sample_weight, thread_count(model.n_jobs)).reduce(
+        tasks.score_sums, tasks.merge_censuses, _for_workers(model, X)
+    )
     if census is None or census["statistics"]["weight"] == 0:
         raise _no_rows()
     mean, variance = census["statistics"]["mean"], census["statistics"]["variance"]

@@ -46,16 +46,22 @@ class DescentModel(LinearModel):
     def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
         raise NotImplementedError
 
-    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
+    def _shaped(
+        self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]
+    ) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _hold_out(self, rows: LocalRows, settings: Settings, X_val: Data, y_val: Data, seed: int) -> tuple[LocalRows, LocalRows | None]:
+    def _hold_out(
+        self, rows: LocalRows, settings: Settings, X_val: Data, y_val: Data, seed: int
+    ) -> tuple[LocalRows, LocalRows | None]:
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
         if X_val is not None:
             features, own = read_features(X_val, rows.threads), rows.features
             if features.cols != own.cols or (features.names and own.names and features.names != own.names):
-                raise ValueError(f"X_val must have the features of X, in the same order: it has {features.names or features.cols}.")
+                raise ValueError(
+                    f"X_val must have the features of X, in the same order: it has {features.names or features.cols}."
+                )
             return rows, self._read_validation(features, y_val, rows)
         if settings.early_stopping is None:
             return rows, None
@@ -72,11 +78,16 @@ class DescentModel(LinearModel):
                 f"warm_start needs the earlier fit's {theta.shape[1] - 1} features and {len(theta)} outputs, "
                 f"but the data has {shape[1] - 1} and {shape[0]}."
             )
-        for name, given, part in (("coef_init", coef_init, theta[:, :-1]), ("intercept_init", intercept_init, theta[:, -1])):
+        for name, given, part in (
+            ("coef_init", coef_init, theta[:, :-1]),
+            ("intercept_init", intercept_init, theta[:, -1]),
+        ):
             if given is not None:
                 values = np.asarray(given, dtype=float)
                 if values.squeeze().shape != part.squeeze().shape or not np.isfinite(values).all():
-                    raise ValueError(f"Provided {name} does not match dataset: it must be finite, of shape {part.shape}.")
+                    raise ValueError(
+                        f"Provided {name} does not match dataset: it must be finite, of shape {part.shape}."
+                    )
                 part[...] = values.reshape(part.shape)
         theta[:, -1] *= self.fit_intercept
         return theta, self._updates if warm else 0
@@ -94,14 +105,32 @@ class DescentModel(LinearModel):
 
             yield show
 
-    def _fit(self, X: Data, y: Data, sample_weight: Data, X_val: Data, y_val: Data, coef_init: Data, intercept_init: Data, **overrides: Any) -> Self:
+    def _fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        X_val: Data,
+        y_val: Data,
+        coef_init: Data,
+        intercept_init: Data,
+        **overrides: Any,
+    ) -> Self:
         started, threads = self._begin()
         settings = replace(self._settings(), **overrides)
-        seed = int(check_random_state(self.random_state).randint(2**31)) if not isinstance(self.random_state, np.random.Generator) else int(self.random_state.integers(2**31))
-        rows, validation = self._hold_out(self._read(X, y, sample_weight, threads), settings, X_val, y_val, seed)
+        seed = (
+            int(check_random_state(self.random_state).randint(2**31))
+            if not isinstance(self.random_state, np.random.Generator)
+            else int(self.random_state.integers(2**31))
+        )
+        rows, validation = self._hold_out(
+            self._read(X, y, sample_weight, threads), settings, X_val, y_val, seed
+        )
         loss, cols = self._loss(rows.classes, rows.target_shape), rows.features.cols
         theta, t = self._start((loss.outputs, cols + 1), coef_init, intercept_init)
-        descent = Descent(settings, rows, loss, self.fit_intercept, _penalty(settings, cols), theta, t, seed, validation)
+        descent = Descent(
+            settings, rows, loss, self.fit_intercept, _penalty(settings, cols), theta, t, seed, validation
+        )
         with self._showing(settings.max_epochs) as show:
             theta, mean_loss, objective = descent.run(show)
 
@@ -121,14 +150,24 @@ class DescentModel(LinearModel):
         if settings.record_path:
             fitted["path_"] = _epochs.public_path(descent.path)
         if settings.plateau and not descent.converged:
-            _warn(f"Maximum number of iteration reached before convergence: the objective was still falling after {epochs} epochs.")
+            _warn(
+                f"Maximum number of iteration reached before convergence: the objective was still falling after {epochs} epochs."
+            )
         elif settings.schedule and mean_loss > settings.blow_up / 5 * descent.start_loss:
-            _warn(f"The loss rose from {descent.start_loss:.4g} to {mean_loss:.4g}: the learning_rate is too large.")
+            _warn(
+                f"The loss rose from {descent.start_loss:.4g} to {mean_loss:.4g}: the learning_rate is too large."
+            )
         return self._store(rows.features, fitted)
 
     def _checked_settings(self, cols: int) -> tuple[Settings, core.Penalty]:
         """As they were at the last call, if no parameter has been replaced since."""
-        names, values, known_cols, settings, penalty = self.__dict__.get("_checked") or ((), (), -1, None, None)
+        names, values, known_cols, settings, penalty = self.__dict__.get("_checked") or (
+            (),
+            (),
+            -1,
+            None,
+            None,
+        )
         if cols != known_cols or not all(map(is_, map(self.__dict__.get, names), values)):
             self._begin()
             settings, parameters = self._settings(), self.get_params(deep=False)
@@ -136,7 +175,15 @@ class DescentModel(LinearModel):
             self._checked = list(parameters), list(parameters.values()), cols, settings, penalty
         return settings, penalty
 
-    def _partial_fit(self, features: Features, y: Array, weights: Floats | None, classes: Array, started: float, automatic: bool = False) -> Self:
+    def _partial_fit(
+        self,
+        features: Features,
+        y: Array,
+        weights: Floats | None,
+        classes: Array,
+        started: float,
+        automatic: bool = False,
+    ) -> Self:
         state, rows, cols, threads = self.__dict__, features.rows, features.cols, thread_count(self.n_jobs)
         settings, penalty = self._checked_settings(cols)
         schedule = None if automatic else settings.schedule
@@ -191,7 +238,9 @@ class DescentModel(LinearModel):
         features = read_features(X, thread_count(self.n_jobs))
         if "coef_" in self.__dict__:
             self._check_like_fit(X, features)
-        return features, _targets.read_weights(sample_weight, features.rows, allow_zero="coef_" in self.__dict__)
+        return features, _targets.read_weights(
+            sample_weight, features.rows, allow_zero="coef_" in self.__dict__
+        )
 
 
 def _penalty(settings: Settings, cols: int) -> core.Penalty:
@@ -224,7 +273,9 @@ class DescentRegressor(Regressor, DescentModel):
     def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
         return core.squared_loss(target_shape[0] if target_shape else 1)
 
-    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
+    def _shaped(
+        self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]
+    ) -> dict[str, Any]:
         if target_shape:
             return {"coef_": coef, "intercept_": intercept}
         return {"coef_": coef[0], "intercept_": intercept[0]}
@@ -233,7 +284,9 @@ class DescentRegressor(Regressor, DescentModel):
         """One pass over these rows, in order. The schedule carries on from the last call."""
         started = perf_counter()
         features, weights = self._read_batch(X, sample_weight)
-        return self._partial_fit(features, _targets.read_targets(y, features.rows), weights, _NO_CLASSES, started)
+        return self._partial_fit(
+            features, _targets.read_targets(y, features.rows), weights, _NO_CLASSES, started
+        )
 
 
 class DescentClassifier(Classifier, DescentModel):
@@ -251,10 +304,21 @@ class DescentClassifier(Classifier, DescentModel):
     def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
         if len(classes) == 2:
             return core.sigmoid_loss(1, 1)
-        return core.sigmoid_loss(len(classes), 0) if self.multi_class == "ovr" else core.softmax_loss(len(classes))
+        return (
+            core.sigmoid_loss(len(classes), 0)
+            if self.multi_class == "ovr"
+            else core.softmax_loss(len(classes))
+        )
 
-    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
-        return {"classes_": classes, "coef_": coef, "intercept_": intercept, "_one_vs_rest": self.multi_class == "ovr"}
+    def _shaped(
+        self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]
+    ) -> dict[str, Any]:
+        return {
+            "classes_": classes,
+            "coef_": coef,
+            "intercept_": intercept,
+            "_one_vs_rest": self.multi_class == "ovr",
+        }
 
     def partial_fit(self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None) -> Self:
         """One pass over these rows, in order. The first call must list all `classes`."""
@@ -263,7 +327,9 @@ class DescentClassifier(Classifier, DescentModel):
         if classes is not None:
             given = _targets.read_labels(classes, len(classes))[0]
             if known is not None and not np.array_equal(known, given):
-                raise ValueError(f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}")
+                raise ValueError(
+                    f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}"
+                )
             _targets.require_two_classes(known := given, None)
         if known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -272,7 +338,9 @@ class DescentClassifier(Classifier, DescentModel):
         if self.class_weight is not None:
             self._checked_settings(features.cols)
             if self.class_weight == "balanced":
-                raise ValueError("class_weight 'balanced' is not supported for partial_fit, which cannot know the classes' sizes. Pass a dict.")
+                raise ValueError(
+                    "class_weight 'balanced' is not supported for partial_fit, which cannot know the classes' sizes. Pass a dict."
+                )
             factors = _targets.class_factors(self.class_weight, known, np.ones(len(known)))[codes]
             weights = factors if weights is None else factors * weights
         return self._partial_fit(features, codes, weights, known, started)

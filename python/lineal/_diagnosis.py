@@ -95,7 +95,9 @@ def _flexible_error(sample: Sample, metric: str) -> float:
 
 
 def diagnose(train: float, validation: float, sample: Sample, metric: str) -> str:
-    if validation <= (1e-12 * np.var(sample.y.astype(float), axis=0).mean() if metric == "mean squared error" else 1e-3):
+    if validation <= (
+        1e-12 * np.var(sample.y.astype(float), axis=0).mean() if metric == "mean squared error" else 1e-3
+    ):
         return "good fit"
     flexible = _flexible_error(sample, metric)
     if flexible < ROOM * min(train, validation):

@@ -37,7 +37,11 @@ class ElasticNetCV(Regressor, CrossValidated):
     alpha_, l1_ratio_, alphas_, mse_path_, coef_, intercept_, dual_gap_, n_iter_, report_
     """
 
-    _rules: ClassVar[dict[str, Rule]] = RULES | {"alphas": ALPHAS, "eps": EPS, "l1_ratio": RULES["l1_ratio"] | each(RULES["l1_ratio"])}
+    _rules: ClassVar[dict[str, Rule]] = RULES | {
+        "alphas": ALPHAS,
+        "eps": EPS,
+        "l1_ratio": RULES["l1_ratio"] | each(RULES["l1_ratio"]),
+    }
     path = staticmethod(enet_path)
     l1_ratio: Any = 1.0
     alphas: Any

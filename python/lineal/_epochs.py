@@ -70,12 +70,14 @@ class Settings:
 
 def step_sizes(schedule: Schedule, first: int, count: int) -> Floats:
     if type(schedule).__module__ == schedules.__name__:
-        rates = np.asarray(schedule(np.arange(first, first + count)))  # type: ignore[arg-type]
+        rates = np.asarray(schedule(np.arange(first, first + count, dtype=float)))  # type: ignore[arg-type]
     else:
         rates = np.fromiter(map(schedule, range(first, first + count)), float, count)
     if not (rates.min() >= 0 and rates.max() < inf):
         bad = np.flatnonzero(~np.isfinite(rates) | (rates < 0))[0]
-        raise ValueError(f"learning_rate must be finite and not negative, but at t={first + bad} it is {rates[bad]}.")
+        raise ValueError(
+            f"learning_rate must be finite and not negative, but at t={first + bad} it is {rates[bad]}."
+        )
     return rates
 
 
@@ -123,7 +125,9 @@ class Descent:
     t: int
     seed: int
     validation: LocalRows | None
-    history: History = field(default_factory=lambda: {"train_loss": [], "validation_loss": [], "learning_rate": []})
+    history: History = field(
+        default_factory=lambda: {"train_loss": [], "validation_loss": [], "learning_rate": []}
+    )
     path: list[Floats] = field(default_factory=list)
     converged: bool = False
     best_epoch: int = 0
@@ -136,10 +140,14 @@ class Descent:
         self.rate_factor = 1.0
         self.average, self.averaged = np.zeros_like(self.theta), 0
         self.zero_loss = self._mean_loss(self.batches, None, 4096)
-        self.start_loss = max(self.zero_loss, self._mean_loss(self.batches, self.theta, 4096) if self.theta.any() else 0)
+        self.start_loss = max(
+            self.zero_loss, self._mean_loss(self.batches, self.theta, 4096) if self.theta.any() else 0
+        )
         with rows.explaining():
             automatic = settings.schedule is None
-            self.statistics = rows.dataset.statistics(rows.threads) if automatic or settings.standardize else None
+            self.statistics = (
+                rows.dataset.statistics(rows.threads) if automatic or settings.standardize else None
+            )
         if self.statistics is not None and automatic:
             self.automatic = core.AutomaticDescent(
                 self.batches, self.theta, self.penalty, self.statistics, self.mean_weight, rows.threads
@@ -164,7 +172,7 @@ class Descent:
         settings, batches, threads = self.settings, self.batches, self.rows.threads
         steps = batches.count
         if settings.shuffle:
-            batches.shuffle((self.seed << 32) + self.t)
+            batches.shuffle((self.seed << 32) + self.t, threads)
         if settings.schedule is None:
             self.theta, total, penalty, rate = self.automatic.epoch(self._room(steps), threads)
             self.t += steps
@@ -172,11 +180,19 @@ class Descent:
         total = 0.0
         stretch = _STEPS_AT_ONCE if settings.average_from is None else max(1, steps // 64)
         for first in range(0, steps, stretch):
-            rates = self.rate_factor * step_sizes(settings.schedule, self.t, min(stretch, steps - first))
+            rates = step_sizes(settings.schedule, self.t, min(stretch, steps - first))
+            rates *= self.rate_factor
             if first == 0:
                 rate = float(rates[0])
             self.theta, met, penalty = batches.textbook_steps(
-                self.theta, first, rates, self.penalty, self.statistics, self.mean_weight, self._room(len(rates)), threads
+                self.theta,
+                first,
+                rates,
+                self.penalty,
+                self.statistics,
+                self.mean_weight,
+                self._room(len(rates)),
+                threads,
             )
             total += met
             self.t += len(rates)
@@ -212,7 +228,9 @@ class Descent:
                 show(history)
             if (score := checked if held_out else loss + penalty) < lowest:
                 best, lowest, self.best_epoch = (self.result, penalty), score, epoch
-            self.converged = bool(plateau and plateau.reached(loss + penalty)) | bool(patience and patience.reached(checked))
+            self.converged = bool(plateau and plateau.reached(loss + penalty)) | bool(
+                patience and patience.reached(checked)
+            )
             if self.converged and settings.cuts_rate and rate > 1e-6:
                 self.rate_factor /= 5
                 self.converged = False

@@ -50,7 +50,9 @@ class ExactModel(LinearModel):
         return self._store(rows.features, self._shaped(rows, theta))
 
     def _options(self, refine: bool) -> core.Options:
-        return core.Options(self.fit_intercept, self.tol, min(self.max_iter or MAX_ITER, 2**62), self.solver, refine)
+        return core.Options(
+            self.fit_intercept, self.tol, min(self.max_iter or MAX_ITER, 2**62), self.solver, refine
+        )
 
     def _penalty(self, rows: Rows, l1: float, l2: float) -> core.Penalty:
         factors = read_penalty_weights(self.penalty_weights, rows.features.cols)
@@ -62,7 +64,9 @@ class ExactModel(LinearModel):
         theta = self._theta()
         classes = len(rows.classes)
         outputs = (1 if classes == 2 else classes) or int(np.prod(rows.target_shape))
-        return theta if theta.shape == (outputs, rows.features.cols + 1) and np.isfinite(theta).all() else None
+        return (
+            theta if theta.shape == (outputs, rows.features.cols + 1) and np.isfinite(theta).all() else None
+        )
 
     def _solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
         l1, l2, scale = self._strengths(rows.weight)
@@ -80,7 +84,12 @@ class ExactModel(LinearModel):
             _report.warn_separable()
         elif not result.converged:
             scale = self._strengths(rows.weight)[2]
-            _report.warn_unconverged(type(self).__name__, max(result.iterations), scale * sum(result.gaps), scale * result.objective)
+            _report.warn_unconverged(
+                type(self).__name__,
+                max(result.iterations),
+                scale * sum(result.gaps),
+                scale * result.objective,
+            )
         return result
 
     def _fitted_on(self, rows: Rows, started: float, start: Floats | None = None) -> dict[str, Any]:
@@ -88,10 +97,16 @@ class ExactModel(LinearModel):
         solvers = self._solvers(rows)
         result = self._checked_solve(rows, solvers, start)
         scale = self._strengths(rows.weight)[2]
-        n_iter, objective, gap = max(1, *result.iterations), scale * result.objective, scale * sum(result.gaps)
+        n_iter, objective, gap = (
+            max(1, *result.iterations),
+            scale * result.objective,
+            scale * sum(result.gaps),
+        )
         fitted = self._attributes(rows, solvers, result)
         converged = result.converged and not result.separable
-        fitted["report_"] = make_report(result.solver, n_iter, result.passes, objective, gap, converged, started)
+        fitted["report_"] = make_report(
+            result.solver, n_iter, result.passes, objective, gap, converged, started
+        )
         return fitted
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

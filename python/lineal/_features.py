@@ -38,7 +38,11 @@ class Features:
 
 
 def is_dask(data: Data) -> bool:
-    return type(data) is not np.ndarray and "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
+    return (
+        type(data) is not np.ndarray
+        and "dask" in sys.modules
+        and sys.modules["dask"].is_dask_collection(data)
+    )
 
 
 def is_readable(array: Array) -> bool:
@@ -75,15 +79,21 @@ def _is_pandas(X: Data) -> bool:
 def _as_numbers(X: Data, allow_empty: bool) -> Array:
     """Lists, objects and bad shapes: scikit-learn converts them, or says what is wrong."""
     try:
-        array: Array = check_array(X, ensure_all_finite=False, ensure_min_samples=int(not allow_empty), input_name="X")
-    except ValueError:
+        array: Array = check_array(
+            X, ensure_all_finite=False, ensure_min_samples=int(not allow_empty), input_name="X"
+        )
+    except ValueError as error:
         cells = np.asarray(X, dtype=object)
-        for column in range(cells.shape[1] if cells.ndim == 2 else 0):
+        for column in range(cells.shape[1] if cells.ndim == 2 and "string" in str(error) else 0):
             _column_as_numbers(cells[:, column], column)
         raise
     if array.dtype.kind in "mM":
         raise ValueError("X holds dates or durations. Convert them to numbers first.")
-    return array if is_readable(array) else array.astype(array.dtype.newbyteorder("=") if array.dtype.kind == "f" else float)
+    return (
+        array
+        if is_readable(array)
+        else array.astype(array.dtype.newbyteorder("=") if array.dtype.kind == "f" else float)
+    )
 
 
 def _column_as_numbers(values: Array, name: Any) -> Array:
@@ -112,7 +122,9 @@ def _from_columns(columns: list[list[Array]], rows: int, names: list[Any]) -> Fe
 def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
     _require_shape(X.shape, allow_empty)
     names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
-    if all(isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+    if all(
+        isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0 for dtype in dtypes
+    ):
         features = _read_sparse(X.sparse.to_coo(), threads, allow_empty)
         features.names = names
         return features
@@ -161,10 +173,23 @@ def _read_sparse(X: Data, threads: int, allow_empty: bool) -> Features:
     values = X.data if is_readable(X.data) else X.data.astype(float)
     lines, width = shape[::-1] if by_columns else shape
     source = core.sparse(
-        np.ascontiguousarray(values), np.ascontiguousarray(indices), X.indptr, lines, width, by_columns, threads
+        np.ascontiguousarray(values),
+        np.ascontiguousarray(indices),
+        X.indptr,
+        lines,
+        width,
+        by_columns,
+        threads,
     )
     if source.has_duplicates:
-        summed = type(X)((values.astype(values.dtype if values.dtype.kind == "f" else float), indices.copy(), X.indptr.copy()), shape=shape)
+        summed = type(X)(
+            (
+                values.astype(values.dtype if values.dtype.kind == "f" else float),
+                indices.copy(),
+                X.indptr.copy(),
+            ),
+            shape=shape,
+        )
         summed.sum_duplicates()
         return _read_sparse(summed, threads, allow_empty)
     return Features(source, shape[0], shape[1], values.dtype == np.float32, is_sparse=True)

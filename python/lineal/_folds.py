@@ -60,7 +60,9 @@ def training_rows(whole: LocalRows, indices: Array, class_weight: Any) -> LocalR
     return whole.with_class_weight(class_weight, indices).subset(indices)
 
 
-def make_folds(whole: LocalRows, splits: list[tuple[Array, Array]], class_weight: Any = None) -> tuple[Rows, list[Fold]]:
+def make_folds(
+    whole: LocalRows, splits: list[tuple[Array, Array]], class_weight: Any = None
+) -> tuple[Rows, list[Fold]]:
     """All rows, and the folds. Class weights apply to the training rows, and are balanced on those."""
     parts = [whole.with_class_weight(class_weight)]
     for train, test in splits:
@@ -70,7 +72,16 @@ def make_folds(whole: LocalRows, splits: list[tuple[Array, Array]], class_weight
     return parts[0], [Fold(train, test) for train, test in zip(parts[1::2], parts[2::2], strict=True)]
 
 
-def walk(model: ExactModel, rows: Rows, name: str, values: Floats, *, refine: bool, solvers: Solvers | None = None, start: Floats | None = None) -> Iterator[tuple[int, Result]]:
+def walk(
+    model: ExactModel,
+    rows: Rows,
+    name: str,
+    values: Floats,
+    *,
+    refine: bool,
+    solvers: Solvers | None = None,
+    start: Floats | None = None,
+) -> Iterator[tuple[int, Result]]:
     """Each value's place and solution, from the strongest penalty down. Changes `model`."""
     solvers = solvers or model._solvers(rows, refine=refine)
     for place in np.argsort(values if name == "C" else -values, kind="stable").tolist():
@@ -87,7 +98,10 @@ def squared_errors(rows: Rows, thetas: Floats) -> Floats:
         errors = core.squared_errors(rows.summary, thetas.reshape(-1, size)).reshape(models, targets)
         spread = rows.summary.scatter.diagonal() / rows.weight
         # The terms of the quadratic form cancel when the fit is near perfect, or its coefficients are huge.
-        doubtful = (errors < 1e-7 * (np.einsum("mtj,j->mt", thetas[:, :, :-1] ** 2, spread[: size - 1]) + spread[size - 1 :])).any(axis=1)
+        doubtful = (
+            errors
+            < 1e-7 * (np.einsum("mtj,j->mt", thetas[:, :, :-1] ** 2, spread[: size - 1]) + spread[size - 1 :])
+        ).any(axis=1)
     if isinstance(rows, LocalRows) and doubtful.any():
         y, weights = rows.own_targets(), rows.own_weights()
         chosen = np.flatnonzero(doubtful)
@@ -95,14 +109,18 @@ def squared_errors(rows: Rows, thetas: Floats) -> Floats:
             flat = thetas[group].reshape(-1, size)
             if len(flat):
                 with rows.explaining():
-                    scores = core.predict(rows.dataset, flat[:, :-1], flat[:, -1], SCORES, False, False, rows.threads)
+                    scores = core.predict(
+                        rows.dataset, flat[:, :-1], flat[:, -1], SCORES, False, False, rows.threads
+                    )
                 residuals = scores.reshape(len(y), -1, targets) - y.reshape(len(y), 1, targets)
                 errors[group] = np.average(np.square(residuals, out=residuals), axis=0, weights=weights)
     return errors
 
 
 def r2(errors: Floats, variance: Floats) -> Floats:
-    scores: Floats = np.where(variance > 0, 1 - errors / np.where(variance > 0, variance, 1), errors == 0).mean(axis=1)
+    scores: Floats = np.where(
+        variance > 0, 1 - errors / np.where(variance > 0, variance, 1), errors == 0
+    ).mean(axis=1)
     return scores
 
 
@@ -115,7 +133,9 @@ def target_variance(rows: Rows) -> Floats:
 
 def log_loss(rows: LocalRows, theta: Floats, one_vs_rest: bool) -> float:
     with rows.explaining():
-        logs = core.predict(rows.dataset, theta[:, :-1], theta[:, -1], LOG_PROBABILITIES, one_vs_rest, False, rows.threads)
+        logs = core.predict(
+            rows.dataset, theta[:, :-1], theta[:, -1], LOG_PROBABILITIES, one_vs_rest, False, rows.threads
+        )
     own = np.take_along_axis(logs, rows.own_targets()[:, None], axis=1)[:, 0]
     return -float(np.average(np.maximum(own, SMALLEST_LOG_PROBABILITY), weights=rows.own_weights()))
 

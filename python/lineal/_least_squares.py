@@ -78,7 +78,10 @@ class LinearRegression(SquaredLossModel):
         fitted["n_iter_"] = max(1, *result.iterations)
         if result.first is not None and (rank := result.first.rank) >= 0:
             fitted["rank_"] = rank
-            fitted["_spectrum_"] = {"centred": self.fit_intercept, "row_products": result.first.row_products.copy()}
+            fitted["_spectrum_"] = {
+                "centred": self.fit_intercept,
+                "row_products": result.first.row_products.copy(),
+            }
         return fitted
 
     @property
@@ -92,7 +95,9 @@ class LinearRegression(SquaredLossModel):
                 values[self.rank_ :] = 0
             else:
                 cols = self._moments.cols
-                values = linalg.svdvals(self._moments.factor(spectrum["centred"])[:cols, :cols])[: self._moments.rows]
+                values = linalg.svdvals(self._moments.factor(spectrum["centred"])[:cols, :cols])[
+                    : self._moments.rows
+                ]
             spectrum["values"] = values.astype(self.coef_.dtype)
         singular: Array = spectrum["values"]
         return singular
@@ -185,7 +190,9 @@ class Ridge(SquaredLossModel):
 def _ridge_objective(rows: Rows, theta: Floats) -> float:
     """At its optimum, whatever the penalty, the objective is y · (y − predictions) / 2."""
     if isinstance(rows, LocalRows):
-        predictions = core.predict(rows.dataset, theta[:, :-1], theta[:, -1], SCORES, False, False, rows.threads)
+        predictions = core.predict(
+            rows.dataset, theta[:, :-1], theta[:, -1], SCORES, False, False, rows.threads
+        )
         products = (rows.y * (rows.y - predictions)).sum(axis=1)
         return float(np.average(products, weights=rows.weights)) * rows.weight / 2
     moments = rows.moments()

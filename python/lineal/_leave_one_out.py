@@ -34,13 +34,21 @@ def _family(rows: Rows, alphas: Floats, factors: Floats, intercept: bool) -> tup
     inverse = 1 / ((fitted_part**2).sum(axis=0)[:, None] + sines[:, None] ** 2 * alphas / middle)
     projected = fitted_part.T @ root[:cols, cols:]
     fitted = (inverse[:, :, None] * projected[:, None, :]).reshape(cols, -1)
-    return moments.mean * intercept, linalg.solve_triangular(r, rotation.T), inverse, fitted, intercept / rows.weight
+    return (
+        moments.mean * intercept,
+        linalg.solve_triangular(r, rotation.T),
+        inverse,
+        fitted,
+        intercept / rows.weight,
+    )
 
 
 def _by_rows(rows: LocalRows, alphas: Floats, factors: Floats, intercept: bool) -> Floats:
     """With G = X X' + alpha I, row i's residual is (G⁻¹ y)ᵢ / (G⁻¹)ᵢᵢ."""
     statistics = rows.dataset.statistics(rows.threads)
-    products = core.row_products(rows.dataset, statistics.mean if intercept else np.empty(0), 1 / factors, rows.threads)
+    products = core.row_products(
+        rows.dataset, statistics.mean if intercept else np.empty(0), 1 / factors, rows.threads
+    )
     weights = np.ones(len(products)) if rows.weights is None else rows.weights
     root, y = np.sqrt(weights), rows.y.reshape(len(products), -1).astype(float)
     if not np.isfinite(y).all():

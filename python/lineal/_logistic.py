@@ -130,7 +130,12 @@ class LogisticRegression(Classifier, ExactModel):
 
     def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
         coef, intercept = split_theta(theta, rows.features)
-        return {"classes_": rows.classes, "coef_": coef, "intercept_": intercept, "_one_vs_rest": self.multi_class == "ovr"}
+        return {
+            "classes_": rows.classes,
+            "coef_": coef,
+            "intercept_": intercept,
+            "_one_vs_rest": self.multi_class == "ovr",
+        }
 
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
         n_iter = np.array([max(1, count) for count in result.iterations], dtype=np.int32)

@@ -23,7 +23,7 @@ class LogisticRegressionCV(Classifier, CrossValidated):
         The grid, or how many values to space from 1e-4 to 1e4.
     l1_ratios : list
     cv : int, splitter or list of splits
-        Five stratified folds by default.
+        By default five stratified folds, or fewer if no class has five rows.
     scoring : str or scorer, optional
         By default the log loss. `score` is the accuracy either way.
     refit : bool
@@ -87,9 +87,16 @@ class LogisticRegressionCV(Classifier, CrossValidated):
         model = self._plain(LogisticRegression, penalty="deprecated")
         model._warn_of_liblinear()
         whole = read_classification(X, y, sample_weight, None, threads)
-        rows, folds = _folds.make_folds(whole, _folds.split(self.cv, X, whole.y, groups, classifier=True), self.class_weight)
-        Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.asarray(self.Cs, dtype=float)
-        ratios = {"l1": [1.0], "l2": [0.0]}.get(self.penalty) or np.ravel(0.0 if self.l1_ratios is None else self.l1_ratios).tolist()
+        cv = int(np.clip(np.bincount(whole.y).max(), 2, 5)) if self.cv is None else self.cv
+        rows, folds = _folds.make_folds(
+            whole, _folds.split(cv, X, whole.y, groups, classifier=True), self.class_weight
+        )
+        Cs = (
+            np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.asarray(self.Cs, dtype=float)
+        )
+        ratios = {"l1": [1.0], "l2": [0.0]}.get(self.penalty) or np.ravel(
+            0.0 if self.l1_ratios is None else self.l1_ratios
+        ).tolist()
         grids = np.tile(Cs, (len(ratios), 1))
         search = self._search(model, X, folds, "C", ratios, grids, self.scoring or "neg_log_loss", keep=True)
         paths = np.array(search.thetas)
@@ -101,7 +108,9 @@ class LogisticRegressionCV(Classifier, CrossValidated):
             chosen, places = np.array([search.best("min", -grids, fold) for fold in range(len(folds))]).T
             model.set_params(C=Cs[places].mean(), l1_ratio=np.take(ratios, chosen).mean())
             fitted = model._shaped(rows, paths[np.arange(len(folds)), chosen, places].mean(axis=0))
-            fitted["report_"] = make_report("average", int(search.iterations.max()), search.passes, np.nan, np.nan, True, started)
+            fitted["report_"] = make_report(
+                "average", int(search.iterations.max()), search.passes, np.nan, np.nan, True, started
+            )
         fitted |= {
             "C_": float(model.C),
             "l1_ratio_": float(model.l1_ratio),

@@ -33,12 +33,16 @@ def l1_grid(model: ExactModel, rows: Rows, solvers: Solvers, count: int, eps: fl
     return np.geomspace(largest, largest * eps, count)
 
 
-def alpha_grids(model: ExactModel, rows: Rows, solvers: Solvers, alphas: Any, ratios: list[float], eps: float) -> Floats:
+def alpha_grids(
+    model: ExactModel, rows: Rows, solvers: Solvers, alphas: Any, ratios: list[float], eps: float
+) -> Floats:
     """One falling grid for each l1 ratio."""
     if not isinstance(alphas, Integral):
         return np.tile(np.sort(np.asarray(alphas, dtype=float))[::-1], (len(ratios), 1))
     if 0 in ratios:
-        raise ValueError("Automatic alpha grid generation is not supported for l1_ratio=0. Give a grid with `alphas=`.")
+        raise ValueError(
+            "Automatic alpha grid generation is not supported for l1_ratio=0. Give a grid with `alphas=`."
+        )
     return l1_grid(model, rows, solvers, int(alphas), eps) / np.array(ratios)[:, None]
 
 
@@ -91,7 +95,9 @@ def enet_path(
     dtype = np.float32 if rows.features.single else np.float64
     coefs, gaps, iterations = np.empty((len(grid), rows.features.cols), dtype), np.empty(len(grid), dtype), []
     with _report.progress_bar(model, "fit", len(grid)) if verbose else nullcontext() as bar:
-        for place, result in _folds.walk(model, rows, "alpha", grid, refine=False, solvers=solvers, start=start):
+        for place, result in _folds.walk(
+            model, rows, "alpha", grid, refine=False, solvers=solvers, start=start
+        ):
             coefs[place], gaps[place] = result.theta[0, :-1], result.gaps[0] / rows.weight
             iterations.append(result.iterations[0])
             if bar is not None:
@@ -140,7 +146,9 @@ def _descent_grid(model: DescentModel, X: Data, y: Data, sample_weight: Data, co
     return _automatic_grid(twin, rows, unit * settings.l1, unit * settings.l2, count)
 
 
-def regularization_path(estimator: Any, X: Data, y: Data, grid: Any = 100, sample_weight: Data = None) -> RegularizationPath:
+def regularization_path(
+    estimator: Any, X: Data, y: Data, grid: Any = 100, sample_weight: Data = None
+) -> RegularizationPath:
     """Fit a penalised estimator, with its own settings, along its `alpha` or `C`.
 
     `grid` holds the values, or their number. The result has the strongest penalty first.
@@ -148,7 +156,9 @@ def regularization_path(estimator: Any, X: Data, y: Data, grid: Any = 100, sampl
     model = clone(estimator)
     name = next((name for name in ("alpha", "C") if name in model.get_params()), None)
     if name is None or not isinstance(model, (ExactModel, DescentModel)):
-        raise TypeError(f"regularization_path needs a lineal estimator with an alpha or a C; got {type(model).__name__}.")
+        raise TypeError(
+            f"regularization_path needs a lineal estimator with an alpha or a C; got {type(model).__name__}."
+        )
     check("regularization_path", "grid", grid, integer(1) | each(RULES[name]))
     verbose = model.verbose
     model.set_params(**{name: 1.0, "verbose": False})
@@ -156,9 +166,14 @@ def regularization_path(estimator: Any, X: Data, y: Data, grid: Any = 100, sampl
     if isinstance(model, ExactModel):
         rows = model._read(X, y, sample_weight, model._begin()[1])
         if isinstance(grid, Integral):
-            values = _automatic_grid(model, rows.as_penalised(), *model._strengths(rows.weight)[:2], int(grid))
+            values = _automatic_grid(
+                model, rows.as_penalised(), *model._strengths(rows.weight)[:2], int(grid)
+            )
             values = 1 / values if name == "C" else values
-        fits = (model._holding(rows, model._reported(rows, result)) for _, result in _folds.walk(model, rows, name, values, refine=True))
+        fits = (
+            model._holding(rows, model._reported(rows, result))
+            for _, result in _folds.walk(model, rows, name, values, refine=True)
+        )
     else:
         if isinstance(grid, Integral):
             values = _descent_grid(model, X, y, sample_weight, int(grid))

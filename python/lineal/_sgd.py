@@ -90,7 +90,14 @@ class StochasticDescent(DescentModel):
             cuts_rate=self.learning_rate == "adaptive",
         )
 
-    def fit(self, X: Data, y: Data, coef_init: Data = None, intercept_init: Data = None, sample_weight: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        coef_init: Data = None,
+        intercept_init: Data = None,
+        sample_weight: Data = None,
+    ) -> Self:
         """Fit the model by steps on one row at a time."""
         return self._fit(X, y, sample_weight, None, None, coef_init, intercept_init)
 
@@ -136,10 +143,19 @@ class SGDRegressor(DescentRegressor, StochasticDescent, SparseCoefficients):
     def _read(self, X: Data, y: Data, sample_weight: Data, threads: int) -> LocalRows:
         return super()._read(X, _one_target(y), sample_weight, threads)
 
-    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
+    def _shaped(
+        self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]
+    ) -> dict[str, Any]:
         return {"coef_": coef[0], "intercept_": intercept}
 
-    def fit(self, X: Data, y: Data, coef_init: Data = None, intercept_init: Data = None, sample_weight: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        coef_init: Data = None,
+        intercept_init: Data = None,
+        sample_weight: Data = None,
+    ) -> Self:
         """Fit the model by steps on one row at a time."""
         try:
             return super().fit(X, y, coef_init, intercept_init, sample_weight)
@@ -147,9 +163,19 @@ class SGDRegressor(DescentRegressor, StochasticDescent, SparseCoefficients):
             if not self._has_default_schedule():
                 raise
         plateau = None if self.tol is None else partial(Plateau, self.n_iter_no_change, relative=self.tol)
-        return self._fit(X, y, sample_weight, None, None, coef_init, intercept_init, schedule=None, plateau=plateau)
+        return self._fit(
+            X, y, sample_weight, None, None, coef_init, intercept_init, schedule=None, plateau=plateau
+        )
 
-    def _partial_fit(self, features: Features, y: Array, weights: Floats | None, classes: Array, started: float, automatic: bool = False) -> Self:
+    def _partial_fit(
+        self,
+        features: Features,
+        y: Array,
+        weights: Floats | None,
+        classes: Array,
+        started: float,
+        automatic: bool = False,
+    ) -> Self:
         y = y if y.ndim == 1 else _one_target(y)
         report = self.__dict__.get("report_")
         if not (report and report["solver"] == "sgd-auto" and self._has_default_schedule()):

@@ -38,15 +38,28 @@ class Solvers:
         self.parts = parts
         self.cache: dict[str, Any] = {}
 
-    def solve(self, penalty: core.Penalty, start: Floats | None = None, progress: Progress | None = None) -> Result:
+    def solve(
+        self, penalty: core.Penalty, start: Floats | None = None, progress: Progress | None = None
+    ) -> Result:
         """Without `start`, goes on from the last solution."""
         count = len(self.parts)
         starts = [start] * count if start is None or count == 1 else np.split(start, count)
         with self.rows.explaining():
-            fits = [part.solve(penalty, own, self.rows.threads, progress) for part, own in zip(self.parts, starts, strict=True)]
+            fits = [
+                part.solve(penalty, own, self.rows.threads, progress)
+                for part, own in zip(self.parts, starts, strict=True)
+            ]
         fit = fits[0]
         result = Result(
-            fit.theta, fit.solver, fit.objective, fit.passes, fit.gaps, fit.iterations, fit.converged, fit.separable, fit
+            fit.theta,
+            fit.solver,
+            fit.objective,
+            fit.passes,
+            fit.gaps,
+            fit.iterations,
+            fit.converged,
+            fit.separable,
+            fit,
         )
         for fit in fits[1:]:
             result.objective += fit.objective

@@ -24,7 +24,11 @@ class EarlyStopping(BaseEstimator):
     """
 
     def __init__(
-        self, patience: int = 10, tol: float = 0.0, validation_fraction: float = 0.1, restore_best: bool = True
+        self,
+        patience: int = 10,
+        tol: float = 0.0,
+        validation_fraction: float = 0.1,
+        restore_best: bool = True,
     ) -> None:
         self.patience = patience
         self.tol = tol
@@ -51,14 +55,18 @@ class EarlyStopping(BaseEstimator):
         for end, count in zip(ends, counts.astype(int), strict=True):
             held[order[end - count : end]] = True
         if not held.any():
-            raise ValueError(f"{len(strata)} sample(s) are too few to hold out a validation set. Pass X_val and y_val.")
+            raise ValueError(
+                f"{len(strata)} sample(s) are too few to hold out a validation set. Pass X_val and y_val."
+            )
         return np.flatnonzero(~held), np.flatnonzero(held)
 
 
 class Plateau:
     """Counts the epochs in a row in which a value has not beaten its record by enough."""
 
-    def __init__(self, patience: int, absolute: float = 0.0, relative: float = 0.0, *, cumulative: bool = False) -> None:
+    def __init__(
+        self, patience: int, absolute: float = 0.0, relative: float = 0.0, *, cumulative: bool = False
+    ) -> None:
         self.patience, self.absolute, self.relative = patience, absolute, relative
         self.cumulative = cumulative  # small gains add up towards an improvement
         self.record = inf

@@ -52,30 +52,60 @@ class Summary:
         """The lower and upper end of each coefficient's 1 − alpha confidence interval."""
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must be between 0 and 1; got {alpha}.")
-        ends: Floats = self.coef[:, None] + np.outer(self.std_err, [-1, 1]) * self._distribution.isf(alpha / 2)
+        ends: Floats = self.coef[:, None] + np.outer(self.std_err, [-1, 1]) * self._distribution.isf(
+            alpha / 2
+        )
         return ends
 
     def _cells(self) -> list[list[str]]:
         letter = "z" if np.isinf(self.degrees_of_freedom) else "t"
-        header = ["", "coef", "robust std err" if self.robust else "std err", letter, f"P>|{letter}|", "[0.025", "0.975]"]
+        header = [
+            "",
+            "coef",
+            "robust std err" if self.robust else "std err",
+            letter,
+            f"P>|{letter}|",
+            "[0.025",
+            "0.975]",
+        ]
         numbers = np.column_stack([self.coef, self.std_err, self.statistic, self.p_value, self.conf_int()])
         return [header] + [
-            [name, *(["aliased"] + [""] * 5 if aliased else [f"{value:.{digits}g}" for value, digits in zip(row, (6, 4, 4, 3, 5, 5), strict=True)])]
+            [
+                name,
+                *(
+                    ["aliased"] + [""] * 5
+                    if aliased
+                    else [
+                        f"{value:.{digits}g}" for value, digits in zip(row, (6, 4, 4, 3, 5, 5), strict=True)
+                    ]
+                ),
+            ]
             for name, aliased, row in zip(self.names, self.aliased, numbers, strict=True)
         ]
 
     def __repr__(self) -> str:
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells)
+        return "\n".join(
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+            for row in cells
+        )
 
     def _repr_html_(self) -> str:
         rows = (
-            "".join(f"<{tag}>{escape(cell)}</{tag}>" for j, cell in enumerate(row) for tag in ["td" if i and j else "th"])
+            "".join(
+                f"<{tag}>{escape(cell)}</{tag}>"
+                for j, cell in enumerate(row)
+                for tag in ["td" if i and j else "th"]
+            )
             for i, row in enumerate(self._cells())
         )
         # The classes keep MathJax away from a $ in a name.
-        return '<table class="tex2jax_ignore mathjax_ignore">' + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        return (
+            '<table class="tex2jax_ignore mathjax_ignore">'
+            + "".join(f"<tr>{row}</tr>" for row in rows)
+            + "</table>"
+        )
 
 
 def _require_plain(model: Any) -> None:
@@ -100,7 +130,9 @@ def _require_plain(model: Any) -> None:
         raise ValueError(f"summary cannot give standard errors for {reason}.")
 
 
-def _factor(rows: LocalRows, weights: Floats | None, intercept: bool, centre: Floats | None = None) -> tuple[Floats, Floats]:
+def _factor(
+    rows: LocalRows, weights: Floats | None, intercept: bool, centre: Floats | None = None
+) -> tuple[Floats, Floats]:
     """R with R'R the weighted cross-products of [1, X − centre], and the centre: by default the mean."""
     moments = rows.reweighted(weights).moments()
     cols = moments.cols
@@ -129,8 +161,8 @@ def _independent(root: Floats, noise: Floats) -> Array:
 def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bool = False) -> Summary:
     """Standard errors, tests and intervals for a model that was fitted to this data without a penalty.
 
-    Weights count repeated rows. `robust` gives HC1 errors, which allow for unequal variances. The tests are
-    t tests for least squares and z tests for logistic regression.
+    Weights count repeated rows. `robust` gives HC1 errors, which allow for unequal variances; for logistic
+    regression, as in statsmodels, they have no small-sample factor. The tests are t tests for least squares and z tests for logistic regression.
     """
     _require_plain(model)
     threads, intercept = thread_count(model.n_jobs), model.fit_intercept
@@ -139,9 +171,18 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
     theta, to_user, noise_level = model._theta(), None, 2e-7 if features.single else 2e-15
     if isinstance(model, PolynomialRegression):
         basis = Basis(**model._basis)
-        theta, to_user, features, noise_level = model._centred_theta, basis.to_raw, basis.expand(features, threads), 2e-15
+        theta, to_user, features, noise_level = (
+            model._centred_theta,
+            basis.to_raw,
+            basis.expand(features, threads),
+            2e-15,
+        )
     logistic = isinstance(model, Classifier)
-    targets = _targets.read_known_labels(y, features.rows, model.classes_) if logistic else _targets.read_targets(y, features.rows)
+    targets = (
+        _targets.read_known_labels(y, features.rows, model.classes_)
+        if logistic
+        else _targets.read_targets(y, features.rows)
+    )
     rows = local_rows(features, targets.ravel(), _targets.read_weights(sample_weight, features.rows), threads)
     weights = 1.0 if rows.weights is None else rows.weights
     with rows.explaining():
@@ -151,7 +192,9 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
     root, centre = _factor(rows, curvature, intercept)
 
     norms = np.linalg.norm(root, axis=0)
-    kept = _independent(root, 1e-12 * norms + noise_level * np.hypot(norms, root[0, 0] * np.append(0, centre)))
+    kept = _independent(
+        root, 1e-12 * norms + noise_level * np.hypot(norms, root[0, 0] * np.append(0, centre))
+    )
     q, r = linalg.qr(root[:, kept], mode="economic")
     # `spread` maps independent unit errors to the parameters, first about the centre and then about zero.
     spread = np.zeros((len(root), kept.sum()))
@@ -162,16 +205,23 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
     coef[~kept] = 0
     freedom = rows.weight - kept.sum()
     if freedom <= 0:
-        raise ValueError(f"Standard errors need more observations than parameters; there are {rows.weight:g} and {kept.sum()}.")
+        raise ValueError(
+            f"Standard errors need more observations than parameters; there are {rows.weight:g} and {kept.sum()}."
+        )
     if robust:
         meat = _factor(rows, weights * residuals**2, intercept, centre)[0]
-        spread = spread @ (meat @ spread).T * np.sqrt(rows.weight / freedom)
+        spread = spread @ (meat @ spread).T * (1 if logistic else np.sqrt(rows.weight / freedom))
     elif not logistic:
         spread *= np.sqrt(np.sum(weights * residuals**2) / freedom)
     parts = np.column_stack([coef, spread])
     parts[0] -= centre @ parts[1:]
     parts = parts if to_user is None else to_user @ parts
     coef = np.roll(model._theta()[0], 1) if kept[1:].all() else np.where(kept, parts[:, 0], np.nan)
-    errors, shown = np.where(kept, np.linalg.norm(parts[:, 1:], axis=1), np.nan), slice(0 if intercept else 1, None)
+    errors, shown = (
+        np.where(kept, np.linalg.norm(parts[:, 1:], axis=1), np.nan),
+        slice(0 if intercept else 1, None),
+    )
     names = ["intercept", *model._coefficient_names()]
-    return Summary(names[shown], coef[shown], errors[shown], ~kept[shown], np.inf if logistic else float(freedom), robust)
+    return Summary(
+        names[shown], coef[shown], errors[shown], ~kept[shown], np.inf if logistic else float(freedom), robust
+    )

@@ -57,7 +57,12 @@ def tune_threshold(
     TunedThreshold
         Its `threshold` lies midway between two distinct scores, or outside them all.
     """
-    check("tune_threshold", "metric", metric, one_of("f1", "precision", "recall", "accuracy", "balanced_accuracy"))
+    check(
+        "tune_threshold",
+        "metric",
+        metric,
+        one_of("f1", "precision", "recall", "accuracy", "balanced_accuracy"),
+    )
     for name, value in (("min_precision", min_precision), ("min_recall", min_recall)):
         check("tune_threshold", name, value, NONE | number(0, 1))
     scores = np.asarray(p, dtype=float)
@@ -100,7 +105,14 @@ def tune_threshold(
     best = int(np.argmax(np.where(allowed & (values == values[allowed].max()), f1, -1)))
     cuts = _cuts_between(scores[ends])
     return TunedThreshold(
-        float(cuts[best]), float(precision[best]), float(recall[best]), metric, float(values[best]), cuts, precision, recall
+        float(cuts[best]),
+        float(precision[best]),
+        float(recall[best]),
+        metric,
+        float(values[best]),
+        cuts,
+        precision,
+        recall,
     )
 
 

@@ -65,7 +65,9 @@ class Rows:
             raise self.explain() from None
         except core.Underflow as error:
             column = self.features.describe(int(str(error)))
-            raise ValueError(f"The values in {column} of X are too small: their squares underflow. Rescale it.") from None
+            raise ValueError(
+                f"The values in {column} of X are too small: their squares underflow. Rescale it."
+            ) from None
 
 
 @dataclass(kw_only=True)
@@ -110,7 +112,9 @@ class LocalRows(Rows):
         dataset = core.Dataset(self.features.source, self.y, weights)
         return replace(self, weights=weights, dataset=dataset, weight=dataset.weight, summary=None)
 
-    def with_class_weight(self, class_weight: str | Mapping[Any, float] | None, rows: Array | None = None) -> Self:
+    def with_class_weight(
+        self, class_weight: str | Mapping[Any, float] | None, rows: Array | None = None
+    ) -> Self:
         """Balances, if asked to, by the classes' totals over `rows`."""
         if class_weight is None:
             return self
@@ -125,14 +129,18 @@ class LocalRows(Rows):
 
 def local_rows(features: Features, y: Array, weights: Floats | None, threads: int, **known: Any) -> LocalRows:
     dataset = core.Dataset(features.source, y, weights)
-    return LocalRows(features, threads, dataset.weight, y.shape[1:], y=y, weights=weights, dataset=dataset, **known)
+    return LocalRows(
+        features, threads, dataset.weight, y.shape[1:], y=y, weights=weights, dataset=dataset, **known
+    )
 
 
 def read_regression(X: Data, y: Data, sample_weight: Data, threads: int, *, batch: bool = False) -> LocalRows:
     """A `batch` of a stream may have no weight."""
     features = read_features(X, threads)
     targets = _targets.read_targets(y, features.rows)
-    return local_rows(features, targets, _targets.read_weights(sample_weight, features.rows, allow_zero=batch), threads)
+    return local_rows(
+        features, targets, _targets.read_weights(sample_weight, features.rows, allow_zero=batch), threads
+    )
 
 
 def read_classification(

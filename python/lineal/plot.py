@@ -19,9 +19,19 @@ try:
     from matplotlib.colors import ListedColormap
     from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as error:
-    raise ImportError("Plots need Matplotlib: `pip install matplotlib`, or install lineal's `plot` extra.") from error
+    raise ImportError(
+        "Plots need Matplotlib: `pip install matplotlib`, or install lineal's `plot` extra."
+    ) from error
 
-__all__ = ["coefficient_path", "cv_error", "decision_boundary", "history", "learning_curve", "threshold", "validation_curve"]
+__all__ = [
+    "coefficient_path",
+    "cv_error",
+    "decision_boundary",
+    "history",
+    "learning_curve",
+    "threshold",
+    "validation_curve",
+]
 
 _NAMED_LINES = 10
 _MARK: dict[str, Any] = {"color": "0.4", "linestyle": "--", "linewidth": 1}
@@ -47,7 +57,14 @@ def _band(ax: Axes, x: Any, errors: Floats, label: str) -> None:
     """The mean over folds, and the band of one standard error."""
     mean, spread = errors.mean(axis=1), errors.std(axis=1) / np.sqrt(max(errors.shape[1] - 1, 1))
     (line,) = ax.plot(x, mean, marker="o" if len(mean) < 30 else None, markersize=4, label=label)
-    ax.fill_between(x, np.maximum(mean - spread, errors.min(axis=1)), mean + spread, color=line.get_color(), alpha=0.15, linewidth=0)
+    ax.fill_between(
+        x,
+        np.maximum(mean - spread, errors.min(axis=1)),
+        mean + spread,
+        color=line.get_color(),
+        alpha=0.15,
+        linewidth=0,
+    )
 
 
 def history(model: Any, ax: Axes | None = None) -> Axes:
@@ -59,7 +76,9 @@ def history(model: Any, ax: Axes | None = None) -> Axes:
             shown += values
     if np.isfinite(model.history_["validation_loss"]).any():
         ax.axvline(model.best_epoch_, **_MARK, label=f"best epoch, {model.best_epoch_}")
-    ax.set(xlabel="epoch", ylabel="loss" if hasattr(model, "classes_") else "squared error", yscale=_scale(shown))
+    ax.set(
+        xlabel="epoch", ylabel="loss" if hasattr(model, "classes_") else "squared error", yscale=_scale(shown)
+    )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend()
     return ax
@@ -74,7 +93,10 @@ def coefficient_path(path: RegularizationPath, ax: Axes | None = None) -> Axes:
     if len(order) > _NAMED_LINES:
         ax.plot(path.grid, coefs[:, order[_NAMED_LINES:1000]], color="0.8", linewidth=0.6)
     named = order[:_NAMED_LINES]
-    labels = [_text(path.names[j % len(path.names)]) + (f" ({j // len(path.names)})" if outputs > 1 else "") for j in named]
+    labels = [
+        _text(path.names[j % len(path.names)]) + (f" ({j // len(path.names)})" if outputs > 1 else "")
+        for j in named
+    ]
     ax.legend(ax.plot(path.grid, coefs[:, named]), labels, fontsize="small")
     ax.set(xlabel=path.parameter, ylabel="coefficient", xscale="log" if path.grid.min() > 0 else "linear")
     ax.xaxis.set_inverted(path.parameter != "C")
@@ -94,7 +116,9 @@ def cv_error(model: Any, ax: Axes | None = None) -> Axes:
         default = "neg_log_loss" if name == "C" else "neg_mean_squared_error" if model.cv is None else "r2"
         scoring = model.scoring or default
         measure = scoring if isinstance(scoring, str) else "score"
-        values = np.moveaxis(model.scores_.reshape(-1, len(ratios), len(grid)), 0, -1) * (-1 if measure.startswith("neg_") else 1)
+        values = np.moveaxis(model.scores_.reshape(-1, len(ratios), len(grid)), 0, -1) * (
+            -1 if measure.startswith("neg_") else 1
+        )
         grids, measure = np.tile(grid, (len(ratios), 1)), measure.removeprefix("neg_").replace("_", " ")
     for ratio, grid, errors in zip(ratios, grids, values, strict=True):
         order = np.argsort(grid)
@@ -162,15 +186,29 @@ def decision_boundary(model: Any, X: Data, y: Data = None, ax: Axes | None = Non
     across, up = np.meshgrid(*np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 400).T)
     grid: Any = np.column_stack([across.ravel(), up.ravel()])
     if features.names is not None:
-        grid = nw.from_numpy(grid, [str(name) for name in features.names], backend=nw.get_native_namespace(X)).to_native()
+        grid = nw.from_numpy(
+            grid, [str(name) for name in features.names], backend=nw.get_native_namespace(X)
+        ).to_native()
         if hasattr(X, "iloc"):
             grid.columns = X.columns
     classes = model.classes_
     colours = [f"C{k}" for k in range(len(classes))]
     regions = np.searchsorted(classes, model.predict(grid)).reshape(across.shape)
-    ax.pcolormesh(across, up, regions, cmap=ListedColormap(colours), vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.2, rasterized=True)
+    ax.pcolormesh(
+        across,
+        up,
+        regions,
+        cmap=ListedColormap(colours),
+        vmin=-0.5,
+        vmax=len(classes) - 0.5,
+        alpha=0.2,
+        rasterized=True,
+    )
     labels = np.asarray(model.predict(X) if y is None else y).ravel()
-    marks = [ax.scatter(*points[labels == label].T, color=colour, s=16, edgecolors="white", linewidths=0.4) for label, colour in zip(classes, colours, strict=True)]
+    marks = [
+        ax.scatter(*points[labels == label].T, color=colour, s=16, edgecolors="white", linewidths=0.4)
+        for label, colour in zip(classes, colours, strict=True)
+    ]
     names = features.names or ["x0", "x1"]
     ax.set(xlabel=_text(names[0]), ylabel=_text(names[1]))
     ax.legend(marks, [_text(label) for label in classes])
