@@ -68,7 +68,7 @@ def problem(rows, cols, *, classes=0, density=1.0, seed=0, raw=False):
 
 
 def dense(X):
-    return X.toarray() if sparse.issparse(X) else np.asarray(X, dtype=float)
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
 
 
 def ridge(X, y, alpha=0.0, weights=None, intercept=True, factors=1.0):

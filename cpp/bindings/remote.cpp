@@ -7,9 +7,9 @@ namespace lineal {
 namespace {
 
 // Every entry adds up over parts.
-py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, Vector shift,
-                   const Matrix& theta, int want, std::optional<Indices> columns, bool pairs,
-                   int threads) {
+py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss,
+                   std::tuple<Vector, Matrix, int, std::optional<Indices>, bool> request, int threads) {
+  auto& [shift, theta, want, columns, pairs] = request;
   PassSums sums;
   std::vector<Matrix> products;
   run(threads, [&] {

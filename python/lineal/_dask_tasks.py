@@ -115,7 +115,7 @@ def loss_sums(
     if rows is None:
         return None
     loss = core.sigmoid_loss(1, first_class) if outputs == 1 else core.softmax_loss(outputs)
-    return core.part_sums(rows.dataset, loss, *request, threads)
+    return core.part_sums(rows.dataset, loss, request, threads)
 
 
 def left_out_errors(part: Part, threads: int, family: tuple[Any, ...]) -> State | None:

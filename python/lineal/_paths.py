@@ -28,6 +28,7 @@ EPS = number(0, open_low=True)
 def l1_grid(model: ExactModel, rows: Rows, solvers: Solvers, count: int, eps: float) -> Floats:
     """Falling values of alpha · l1_ratio, from the least that leaves every coefficient zero."""
     largest = solvers.strongest_l1(model._penalty(rows, 1, 0)) / rows.weight
+    largest *= 1 + 1e-12  # clear of rounding
     if largest == 0:
         return np.full(count, np.finfo(float).resolution)
     return np.geomspace(largest, largest * eps, count)

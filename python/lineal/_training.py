@@ -95,7 +95,7 @@ class LocalRows(Rows):
             return self.dataset.statistics(self.threads).variance
 
     def leave_one_out(self, family: tuple[Any, ...], keep: bool) -> tuple[Floats, Floats]:
-        return core.leave_one_out(self.dataset, *family, keep, self.threads)
+        return core.leave_one_out(self.dataset, family, keep, self.threads)
 
     def own_targets(self) -> Array:
         return self.y if self.indices is None else self.y[self.indices]

@@ -1,0 +1,153 @@
+"""Times libraries at equal accuracy, each in a forked process of its own."""
+
+import multiprocessing
+import resource
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from time import perf_counter, sleep
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+TOLS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10)
+EXACT = (None,)
+
+
+@dataclass
+class Contender:
+    run: Callable[[Any], Any]  # the timed call, at one effort
+    efforts: Sequence[Any] = TOLS  # from the loosest
+    seconds: Callable[[Any], float] | None = None  # for a library that times itself
+
+
+@dataclass
+class Race:
+    """The reference is lineal's score at its greatest effort, unless `reference` gives one."""
+
+    X: Any
+    score: Callable[[Any], Any]
+    contenders: dict[str, Contender]
+    accuracy: float = 1e-6
+    minimised: bool = True  # otherwise the score must agree from either side
+    flops: float = 0  # that no method can avoid
+    reads: float = 1
+    reference: Callable[[], Any] | None = None
+
+    @property
+    def floor(self) -> float:
+        """Seconds to read X, or to do the arithmetic."""
+        X = self.X
+        size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else np.asarray(X[:1]).nbytes * len(X)
+        bandwidth, rate = machine()
+        return max(self.reads * size / bandwidth, self.flops / rate)
+
+
+@dataclass
+class Timing:
+    seconds: float = np.inf
+    megabytes: float = np.nan  # peak, beyond the data
+    note: str = ""
+
+
+@dataclass
+class Outcome:
+    ours: Timing
+    peers: dict[str, Timing] = field(default_factory=dict)
+    limit: float = np.inf  # that no peer met, if none finished
+
+    @property
+    def rival(self) -> str:
+        return min(self.peers, key=lambda name: self.peers[name].seconds)
+
+    @property
+    def ratio(self) -> float:
+        """A lower bound if no peer finished."""
+        return min(self.peers[self.rival].seconds, self.limit) / self.ours.seconds
+
+
+def best_time(call: Callable[[], Any], budget: float = 0.5, least: int = 2) -> float:
+    times: list[float] = []
+    while len(times) < least or (sum(times) < budget and len(times) < 30):
+        start = perf_counter()
+        call()
+        times.append(perf_counter() - start)
+    return min(times)
+
+
+def forked(call: Callable[[], Any]) -> Any:
+    """The call's result, or None if its process ended first."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=lambda: sender.send(call()))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv()
+    except EOFError:
+        return None
+    finally:
+        process.join()
+
+
+@cache
+def machine() -> tuple[float, float]:
+    """Bytes and floating-point operations a second, by NumPy's BLAS on all cores."""
+
+    def measure() -> tuple[float, float]:
+        long, square = np.ones((100_000, 500)), np.ones((1500, 1500))
+        return long.nbytes / best_time(lambda: long @ long[0]), 2 * 1500**3 / best_time(lambda: square @ square)
+
+    rates: tuple[float, float] = forked(measure)
+    return rates
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def _climb(race: Race, contender: Contender, reference: Any, limit: float, budget: float) -> Timing:
+    warnings.simplefilter("ignore")
+    before, megabytes = peak_megabytes(), None
+    try:
+        for effort in contender.efforts:
+            signal.setitimer(signal.ITIMER_REAL, limit + (2 if megabytes is None else 0))  # the first call imports
+            start = perf_counter()
+            result = contender.run(effort)
+            seconds = perf_counter() - start
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            megabytes = peak_megabytes() - before if megabytes is None else megabytes
+            error = (np.asarray(race.score(result)) - reference) / np.maximum(np.abs(reference), 1e-9)
+            if np.max(error if race.minimised else np.abs(error)) > race.accuracy:
+                continue
+            sleep(min(0.15, 30 * seconds))  # the scorer's BLAS threads stop spinning
+            if contender.seconds:
+                return Timing(contender.seconds(result), megabytes)
+            again = best_time(lambda effort=effort: contender.run(effort), budget, 1 + (seconds < 2))  # type: ignore[misc]
+            return Timing(min(seconds, again), megabytes, "beat the reference" * bool(race.minimised and np.min(error) < -race.accuracy))
+    except Exception as error:  # a peer that is absent, or refuses this input
+        return Timing(note=f"{type(error).__name__}: {error}"[:70])
+    return Timing(note="not accurate")
+
+
+def run(race: Race, longest: float = 30, most_ratio: float = np.inf, budget: float = 0.5) -> Outcome:
+    """Each library runs at the loosest effort that is accurate enough, and its best time counts."""
+    ours = race.contenders["lineal"]
+    reference = forked(lambda: np.asarray(race.score(race.reference() if race.reference else ours.run(ours.efforts[-1]))))
+
+    def timed(contender: Contender, limit: float) -> Timing:
+        return forked(lambda: _climb(race, contender, reference, limit, budget)) or Timing(note=f"over {limit:.1f} s")
+
+    outcome = Outcome(timed(ours, 10 * longest))
+    outcome.limit = limit = min(longest, most_ratio * outcome.ours.seconds + 0.05)
+    for name, contender in race.contenders.items():
+        if name != "lineal":
+            outcome.peers[name] = timed(contender, limit)
+            limit = min(limit, 1.5 * outcome.peers[name].seconds + 0.05)
+    if np.isfinite(outcome.peers[outcome.rival].seconds):
+        outcome.limit = np.inf
+    return outcome

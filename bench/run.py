@@ -1,0 +1,96 @@
+"""Races lineal against scikit-learn and whichever other peers are installed. Prints a table, and draws a chart."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import harness
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from problems import dense, one_hot, text
+from races import Task
+
+
+def frame(X: np.ndarray, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    return pd.DataFrame(X).add_prefix("x"), y
+
+
+GROUPS: dict[str, dict[str, Callable[[], harness.Race]]] = {
+    "dense": {
+        "least squares, 1M × 100": lambda: Task(*dense(1_000_000, 100)).least_squares(),
+        "least squares, 10M × 20 float32": lambda: Task(*dense(10_000_000, 20, dtype="f4")).least_squares(),
+        "least squares, one-hot frame 300k × 111": lambda: Task(*frame(*one_hot(300_000))).least_squares(),
+        "Ridge, 50k × 1,000": lambda: Task(*dense(50_000, 1000)).ridge(),
+        "Lasso, 1M × 100": lambda: Task(*dense(1_000_000, 100)).elastic_net(0.01),
+        "logistic, 1M × 100": lambda: Task(*dense(1_000_000, 100, classes=2)).logistic(),
+        "softmax, one-hot 50k × 111, 5 classes": lambda: Task(*one_hot(50_000, classes=5)).logistic(),
+        "predict_proba, 1M × 100, 10 classes": lambda: Task(*dense(1_000_000, 100, classes=10)).prediction(),
+        "predict_proba, 2,000 single rows": lambda: Task(*dense(2000, 100, classes=10)).prediction(1),
+    },
+    "descent": {
+        "5 SGD epochs, 1M × 100": lambda: Task(*dense(1_000_000, 100)).sgd_epochs(),
+        "logistic descent, 1M × 100": lambda: Task(*dense(1_000_000, 100, classes=2)).descent(),
+        "logistic descent, text 50k × 100k": lambda: Task(*text(50_000, 100_000, classes=2)).descent(),
+    },
+    "sparse": {
+        "Lasso, 1,000 × 20k": lambda: Task(*dense(1000, 20_000, order="F", active=100)).elastic_net(0.02),
+        "Lasso, text 50k × 100k": lambda: Task(*text(50_000, 100_000)).elastic_net(0.01),
+        "Ridge, text 50k × 100k": lambda: Task(*text(50_000, 100_000)).ridge(),
+        "logistic, text 50k × 100k": lambda: Task(*text(50_000, 100_000, classes=2)).logistic(10),
+        "L1 logistic, text 50k × 100k": lambda: Task(*text(50_000, 100_000, classes=2)).logistic(l1_share=0.01),
+        "softmax, text 20k × 100k, 20 classes": lambda: Task(*text(20_000, 100_000, classes=20)).logistic(10, accuracy=1e-4),
+    },
+    "selection": {
+        "lasso_path, 500 × 10k": lambda: Task(*dense(500, 10_000, order="F", active=50)).lasso_path(),
+        "LassoCV, 1M × 100": lambda: Task(*dense(1_000_000, 100)).lasso_cv(),
+        "RidgeCV, one-hot 300k × 111": lambda: Task(*one_hot(300_000)).ridge_cv(),
+        "LogisticRegressionCV, 200k × 100": lambda: Task(*dense(200_000, 100, classes=2)).logistic_cv(),
+        "cubic polynomial, 500k × 10": lambda: Task(*dense(500_000, 10)).polynomial(3),
+        "learning_curve, 500k × 100": lambda: Task(*dense(500_000, 100)).curve("learning_curve", train_sizes=np.linspace(0.1, 1, 10)),
+        "fit and summary, 1M × 100": lambda: Task(*dense(1_000_000, 100)).summary(),
+    },
+}
+
+
+def draw(ratios: dict[str, float], path: Path) -> None:
+    figure, ax = plt.subplots(figsize=(8, 1 + 0.26 * len(ratios)), layout="constrained")
+    ax.bar_label(ax.barh(list(ratios), list(ratios.values())), fmt="{:.1f}×", padding=3)
+    ax.set(xscale="log", xlim=(0.9, 2 * max(ratios.values())), xlabel="the fastest peer's time over lineal's, at equal accuracy")
+    ax.xaxis.set_major_formatter("{x:g}×")
+    ax.axvline(1, color="0.3", linewidth=1)
+    ax.margins(y=0.01)
+    ax.invert_yaxis()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"groups ({', '.join(GROUPS)}), or parts of cases' names")
+    parser.add_argument("--chart", type=Path, default=Path(__file__).parent / "results" / "speed.png")
+    parser.add_argument("--all-peers", action="store_true", help="list every peer's result")
+    arguments = parser.parse_args()
+    bandwidth, rate = harness.machine()
+    print(f"Floors: {bandwidth / 1e9:.0f} GB/s, {rate / 1e9:.0f} GFLOP/s\n")
+    print("| Case | lineal, s | × floor | MB | Fastest peer | s | MB | Ratio |\n|---|--:|--:|--:|---|--:|--:|--:|")
+    ratios = {}
+    for group, cases in GROUPS.items():
+        for name, make in cases.items():
+            if arguments.names and not any(wanted == group or wanted in name for wanted in arguments.names):
+                continue
+            race = make()
+            outcome = harness.run(race)
+            ours, rival, ratios[name] = outcome.ours, outcome.peers[outcome.rival], outcome.ratio
+            peer = f"{outcome.rival} | {rival.seconds:.3f} | {rival.megabytes:.0f} | " if np.isfinite(rival.seconds) else "none finished | | | > "
+            print(f"| {name} | {ours.seconds:.3f} | {ours.seconds / race.floor:.1f} | {ours.megabytes:.0f} | {peer}{outcome.ratio:.1f} |", flush=True)
+            for library, timing in {"lineal": ours, **outcome.peers}.items():
+                if arguments.all_peers or timing.note == "beat the reference" or (timing is ours and timing.note):
+                    print(f"    {library}: {timing.seconds:.3f} s {timing.note}")
+    if not ratios:
+        parser.error("no case matches")
+    draw(ratios, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()

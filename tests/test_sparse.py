@@ -1,0 +1,65 @@
+"""Sparse data too large for any square matrix."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from reference import kkt_violation, problem, ridge, text
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, lsqr
+
+import lineal
+
+
+def scattered(rows, cols, per_row, seed=0):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((rows, cols), density=per_row / cols, format="csr", rng=rng)
+    return X, X @ rng.standard_normal(cols) + rng.standard_normal(rows) + 5
+
+
+def least_norm(X, y):
+    mean = X.mean(axis=0)
+    centred = LinearOperator(X.shape, lambda w: X @ w - mean @ w, lambda r: X.T @ r - mean * r.sum())
+    return lsqr(centred, y - y.mean(), atol=1e-14, btol=1e-14, iter_lim=10**5)[0]
+
+
+@pytest.mark.parametrize("shape", [(20_000, 6000), (6000, 20_000)])
+def test_iterative_least_squares_has_least_norm(shape):
+    X, y = scattered(*shape, 10)
+    levels = np.random.default_rng(1).choice(4, shape[0], p=[0.7, 0.2, 0.07, 0.03])
+    X = sparse.hstack([X, 3 * X[:, :1], np.eye(4)[levels]], format="csr")
+    model = lineal.LinearRegression(tol=1e-13).fit(X, y + levels)
+    assert model.report_.solver == "cg"
+    assert_allclose(model.coef_, least_norm(X, y + levels), atol=1e-4)
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-8])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_iterative_ridge_with_raw_columns(intercept, tol):
+    X, y = scattered(8000, 7000, 10)
+    rng = np.random.default_rng(1)
+    X = sparse.hstack([X * 10 ** rng.uniform(-2, 2, 7000), 2000 + rng.random((8000, 1)), np.full((8000, 1), 0.1)], format="csr")
+    weights = rng.integers(0, 3, 8000)
+    best = lineal.Ridge(fit_intercept=intercept, tol=1e-14).fit(X, y, weights)
+    assert kkt_violation(best, X, y, 0, 1 / weights.sum(), weights) < 1e-6
+    model = lineal.Ridge(fit_intercept=intercept, tol=tol).fit(X, np.c_[y, 2 * y], weights)
+    found = weights @ (model.predict(X)[:, 0] - y) ** 2 + model.coef_[0] @ model.coef_[0]
+    assert found <= best.report_.objective * (1 + tol)
+
+
+def test_doubled_weights_and_alpha():
+    X, y = problem(100, 12, density=0.3)
+    assert_allclose(lineal.Ridge(2.0).fit(sparse.csr_array(X), y, np.full(100, 2)).coef_, ridge(X, y, 1.0)[0])
+
+
+def test_no_square_matrix():
+    X, y = scattered(50_000, 10, 3)
+    assert lineal.RidgeCV().fit(X, y).score(X, y) > 0.1
+    X, y = scattered(2000, 3_000_000, 50)
+    model = lineal.Lasso(1e-3).fit(X, y)
+    assert model.coef_.any()
+    assert kkt_violation(model, X, y, 1e-3, 0) < 1e-6
+
+
+def test_imdb_ridge():
+    X, y = text("imdb", "rating")
+    assert kkt_violation(lineal.Ridge().fit(X, y), X, y, 0, 1 / len(y)) < 1e-5
