@@ -30,6 +30,7 @@ class Race:
     """The reference is lineal's score at its greatest effort, unless `reference` gives one."""
 
     X: Any
+    prepare: Callable[[], Any]  # untimed, in each process
     score: Callable[[Any], Any]
     contenders: dict[str, Contender]
     accuracy: float = 1e-6
@@ -42,7 +43,7 @@ class Race:
     def floor(self) -> float:
         """Seconds to read X, or to do the arithmetic."""
         X = self.X
-        size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else np.asarray(X[:1]).nbytes * len(X)
+        size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
         bandwidth, rate = machine()
         return max(self.reads * size / bandwidth, self.flops / rate)
 
@@ -111,7 +112,7 @@ def peak_megabytes() -> float:
 
 
 def _climb(race: Race, contender: Contender, reference: Any, limit: float, budget: float) -> Timing:
-    warnings.simplefilter("ignore")
+    race.prepare()
     before, megabytes = peak_megabytes(), None
     try:
         for effort in contender.efforts:
@@ -128,7 +129,11 @@ def _climb(race: Race, contender: Contender, reference: Any, limit: float, budge
             if contender.seconds:
                 return Timing(contender.seconds(result), megabytes)
             again = best_time(lambda effort=effort: contender.run(effort), budget, 1 + (seconds < 2))  # type: ignore[misc]
-            return Timing(min(seconds, again), megabytes, "beat the reference" * bool(race.minimised and np.min(error) < -race.accuracy))
+            return Timing(
+                min(seconds, again),
+                megabytes,
+                "beat the reference" * bool(race.minimised and np.min(error) < -race.accuracy),
+            )
     except Exception as error:  # a peer that is absent, or refuses this input
         return Timing(note=f"{type(error).__name__}: {error}"[:70])
     return Timing(note="not accurate")
@@ -136,8 +141,11 @@ def _climb(race: Race, contender: Contender, reference: Any, limit: float, budge
 
 def run(race: Race, longest: float = 30, most_ratio: float = np.inf, budget: float = 0.5) -> Outcome:
     """Each library runs at the loosest effort that is accurate enough, and its best time counts."""
+    warnings.simplefilter("ignore")
     ours = race.contenders["lineal"]
-    reference = forked(lambda: np.asarray(race.score(race.reference() if race.reference else ours.run(ours.efforts[-1]))))
+    reference = forked(
+        lambda: np.asarray(race.score(race.reference() if race.reference else ours.run(ours.efforts[-1])))
+    )
 
     def timed(contender: Contender, limit: float) -> Timing:
         return forked(lambda: _climb(race, contender, reference, limit, budget)) or Timing(note=f"over {limit:.1f} s")

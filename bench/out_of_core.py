@@ -28,7 +28,9 @@ def write(folder: Path, files: int) -> None:
         X = rng.standard_normal((COLS, ROWS_PER_FILE))
         X[1:] += 0.6 * X[:-1]
         y = coef @ X + rng.logistic(size=ROWS_PER_FILE)
-        pd.DataFrame(X.T, columns=FEATURES).assign(y=y, label=y > 0).to_parquet(folder / f"{number:04}.parquet", use_dictionary=False)
+        pd.DataFrame(X.T, columns=FEATURES).assign(y=y, label=y > 0).to_parquet(
+            folder / f"{number:04}.parquet", use_dictionary=False
+        )
 
 
 def measure(job: Callable[[], Any], cap: float | None) -> tuple[float, float, Any]:
@@ -55,11 +57,19 @@ def race_dask_ml(frame: Any, ours: float, best: float, limit: float) -> None:
     from dask_ml.linear_model import LogisticRegression
 
     X, y = frame[FEATURES].to_dask_array(), frame.label.to_dask_array()
-    X._chunks, y._chunks = ((ROWS_PER_FILE,) * frame.npartitions, (COLS,)), ((ROWS_PER_FILE,) * frame.npartitions,)
+    X._chunks, y._chunks = (
+        ((ROWS_PER_FILE,) * frame.npartitions, (COLS,)),
+        ((ROWS_PER_FILE,) * frame.npartitions,),
+    )
     for tol in (1e-1, 1e-3):
-        seconds, _, model = measure(lambda tol=tol: LogisticRegression(solver="lbfgs", tol=tol, max_iter=int(limit)).fit(X, y), None)
+        seconds, _, model = measure(
+            lambda tol=tol: LogisticRegression(solver="lbfgs", tol=tol, max_iter=int(limit)).fit(X, y), None
+        )
         error = forked(lambda model=model: objective(frame, model.coef_, model.intercept_)) / best - 1
-        print(f"dask-ml, L-BFGS, tol {tol}: {seconds:.1f} s, {seconds / ours:.1f} × lineal's, {error:.1e} above its objective")
+        print(
+            f"dask-ml, L-BFGS, tol {tol}: {seconds:.1f} s, {seconds / ours:.1f} × lineal's, "
+            f"{error:.1e} above its objective"
+        )
         if error < 1e-6:
             break
 
@@ -73,7 +83,10 @@ def main() -> None:
     with TemporaryDirectory() as name:
         forked(lambda: write(Path(name), int(np.ceil(3 * cap / (8 * COLS * ROWS_PER_FILE)))))
         frame = dd.read_parquet(name)
-        print(f"{sum(path.stat().st_size for path in Path(name).iterdir()) / 1e9:.1f} GB of Parquet, under a cap of {arguments.cap} GB")
+        print(
+            f"{sum(path.stat().st_size for path in Path(name).iterdir()) / 1e9:.1f} GB of Parquet, "
+            f"under a cap of {arguments.cap} GB"
+        )
         jobs = {
             "read only": lambda: dask.compute(*map(dask.delayed(len), frame.to_delayed(optimize_graph=False))),
             "Ridge": lambda: lineal.Ridge().fit(frame[FEATURES], frame.y),
@@ -81,9 +94,14 @@ def main() -> None:
         }
         read = np.inf
         for label, job in jobs.items():
-            seconds, megabytes, result = min((measure(job, cap) for _ in range(1 if "Logistic" in label else 2)), key=lambda run: run[0])
+            seconds, megabytes, result = min(
+                (measure(job, cap) for _ in range(1 if "Logistic" in label else 2)), key=lambda run: run[0]
+            )
             read = seconds if label == "read only" else read
-            print(f"{label}: {seconds:.1f} s, {seconds / read:.2f} × the read, peak {megabytes:.0f} MB", flush=True)
+            print(
+                f"{label}: {seconds:.1f} s, {seconds / read:.2f} × the read, peak {megabytes:.0f} MB",
+                flush=True,
+            )
         if find_spec("dask_ml"):
             race_dask_ml(frame, seconds, result.report_.objective, arguments.peer_iterations)
 

@@ -25,7 +25,17 @@ def with_targets(X: Any, rng: np.random.Generator, classes: int = 0, targets: in
     return X, y
 
 
-def dense(rows: int, cols: int, *, rho: float = 0.6, raw: bool = False, dtype: str = "f8", order: Any = "C", seed: int = 0, **targets: int) -> Problem:
+def dense(
+    rows: int,
+    cols: int,
+    *,
+    rho: float = 0.6,
+    raw: bool = False,
+    dtype: str = "f8",
+    order: Any = "C",
+    seed: int = 0,
+    **targets: int,
+) -> Problem:
     """Neighbouring columns correlate by `rho`. `raw` gives them unequal units and offsets."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((cols, rows))

@@ -12,7 +12,12 @@ JOBS = [
     ("LinearRegression", {}, "generated, 500,000 × 100", lambda: dense(500_000, 100)),
     ("Lasso", {"alpha": 0.01}, "generated, 500,000 × 100", lambda: dense(500_000, 100)),
     ("LogisticRegression", {}, "generated, 500,000 × 100", lambda: dense(500_000, 100, classes=2)),
-    ("LogisticRegression", {}, "breast cancer, unscaled", lambda: datasets.load_breast_cancer(return_X_y=True)),
+    (
+        "LogisticRegression",
+        {},
+        "breast cancer, unscaled",
+        lambda: datasets.load_breast_cancer(return_X_y=True),
+    ),
 ]
 
 
@@ -27,7 +32,11 @@ def main() -> None:
             start = perf_counter()
             model = getattr(library, name)(**settings).fit(X, y)
             seconds = perf_counter() - start
-            fit = f"log loss {metrics.log_loss(y, model.predict_proba(X)):.6f}" if hasattr(model, "classes_") else f"R² {model.score(X, y):.6f}"
+            fit = (
+                f"log loss {metrics.log_loss(y, model.predict_proba(X)):.6f}"
+                if hasattr(model, "classes_")
+                else f"R² {model.score(X, y):.6f}"
+            )
             print(f"  {label:13}{seconds:8.3f} s   {fit}")
 
 

@@ -11,16 +11,13 @@ import pandas as pd
 from problems import dense, one_hot, text
 from races import Task
 
-
-def frame(X: np.ndarray, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-    return pd.DataFrame(X).add_prefix("x"), y
-
-
 GROUPS: dict[str, dict[str, Callable[[], harness.Race]]] = {
     "dense": {
         "least squares, 1M × 100": lambda: Task(*dense(1_000_000, 100)).least_squares(),
         "least squares, 10M × 20 float32": lambda: Task(*dense(10_000_000, 20, dtype="f4")).least_squares(),
-        "least squares, one-hot frame 300k × 111": lambda: Task(*frame(*one_hot(300_000))).least_squares(),
+        "least squares, one-hot frame 300k × 111": lambda: Task(
+            *one_hot(300_000), container=pd.DataFrame
+        ).least_squares(),
         "Ridge, 50k × 1,000": lambda: Task(*dense(50_000, 1000)).ridge(),
         "Lasso, 1M × 100": lambda: Task(*dense(1_000_000, 100)).elastic_net(0.01),
         "logistic, 1M × 100": lambda: Task(*dense(1_000_000, 100, classes=2)).logistic(),
@@ -39,7 +36,9 @@ GROUPS: dict[str, dict[str, Callable[[], harness.Race]]] = {
         "Ridge, text 50k × 100k": lambda: Task(*text(50_000, 100_000)).ridge(),
         "logistic, text 50k × 100k": lambda: Task(*text(50_000, 100_000, classes=2)).logistic(10),
         "L1 logistic, text 50k × 100k": lambda: Task(*text(50_000, 100_000, classes=2)).logistic(l1_share=0.01),
-        "softmax, text 20k × 100k, 20 classes": lambda: Task(*text(20_000, 100_000, classes=20)).logistic(10, accuracy=1e-4),
+        "softmax, text 20k × 100k, 20 classes": lambda: Task(*text(20_000, 100_000, classes=20)).logistic(
+            10, accuracy=1e-4
+        ),
     },
     "selection": {
         "lasso_path, 500 × 10k": lambda: Task(*dense(500, 10_000, order="F", active=50)).lasso_path(),
@@ -47,7 +46,9 @@ GROUPS: dict[str, dict[str, Callable[[], harness.Race]]] = {
         "RidgeCV, one-hot 300k × 111": lambda: Task(*one_hot(300_000)).ridge_cv(),
         "LogisticRegressionCV, 200k × 100": lambda: Task(*dense(200_000, 100, classes=2)).logistic_cv(),
         "cubic polynomial, 500k × 10": lambda: Task(*dense(500_000, 10)).polynomial(3),
-        "learning_curve, 500k × 100": lambda: Task(*dense(500_000, 100)).curve("learning_curve", train_sizes=np.linspace(0.1, 1, 10)),
+        "learning_curve, 500k × 100": lambda: Task(*dense(500_000, 100)).curve(
+            "learning_curve", train_sizes=np.linspace(0.1, 1, 10)
+        ),
         "fit and summary, 1M × 100": lambda: Task(*dense(1_000_000, 100)).summary(),
     },
 }
@@ -56,7 +57,11 @@ GROUPS: dict[str, dict[str, Callable[[], harness.Race]]] = {
 def draw(ratios: dict[str, float], path: Path) -> None:
     figure, ax = plt.subplots(figsize=(8, 1 + 0.26 * len(ratios)), layout="constrained")
     ax.bar_label(ax.barh(list(ratios), list(ratios.values())), fmt="{:.1f}×", padding=3)
-    ax.set(xscale="log", xlim=(0.9, 2 * max(ratios.values())), xlabel="the fastest peer's time over lineal's, at equal accuracy")
+    ax.set(
+        xscale="log",
+        xlim=(0.9, 2 * max(ratios.values())),
+        xlabel="the fastest peer's time over lineal's, at equal accuracy",
+    )
     ax.xaxis.set_major_formatter("{x:g}×")
     ax.axvline(1, color="0.3", linewidth=1)
     ax.margins(y=0.01)
@@ -82,8 +87,16 @@ def main() -> None:
             race = make()
             outcome = harness.run(race)
             ours, rival, ratios[name] = outcome.ours, outcome.peers[outcome.rival], outcome.ratio
-            peer = f"{outcome.rival} | {rival.seconds:.3f} | {rival.megabytes:.0f} | " if np.isfinite(rival.seconds) else "none finished | | | > "
-            print(f"| {name} | {ours.seconds:.3f} | {ours.seconds / race.floor:.1f} | {ours.megabytes:.0f} | {peer}{outcome.ratio:.1f} |", flush=True)
+            peer = (
+                f"{outcome.rival} | {rival.seconds:.3f} | {rival.megabytes:.0f} | "
+                if np.isfinite(rival.seconds)
+                else "none finished | | | > "
+            )
+            print(
+                f"| {name} | {ours.seconds:.3f} | {ours.seconds / race.floor:.1f} | "
+                f"{ours.megabytes:.0f} | {peer}{outcome.ratio:.1f} |",
+                flush=True,
+            )
             for library, timing in {"lineal": ours, **outcome.peers}.items():
                 if arguments.all_peers or timing.note == "beat the reference" or (timing is ours and timing.note):
                     print(f"    {library}: {timing.seconds:.3f} s {timing.note}")

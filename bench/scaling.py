@@ -12,7 +12,10 @@ def full_batch_epochs() -> None:
     X, y = dense(1_000_000, 100, classes=2)
     read = X.nbytes / machine()[0]
     for kind in (lineal.GDRegressor, lineal.GDClassifier):
-        few, many = (best_time(lambda epochs=epochs, kind=kind: kind("full", max_epochs=epochs, tol=None).fit(X, y)) for epochs in (2, 22))
+        few, many = (
+            best_time(lambda epochs=epochs, kind=kind: kind("full", max_epochs=epochs, tol=None).fit(X, y))
+            for epochs in (2, 22)
+        )
         print(f"{kind.__name__}, a full-batch epoch on 1M × 100: {(many - few) / 20 / read:.2f} × one read of X")
 
 
@@ -28,12 +31,18 @@ def sparse_passes() -> None:
                 return 1e3 * seconds / passes, peak_megabytes() - before
 
             milliseconds, megabytes = forked(measure)
-            print(f"{type(model).__name__}, {X.nnz:,} non-zeros: {milliseconds:.1f} ms a pass or epoch, {megabytes:.0f} MB")
+            print(
+                f"{type(model).__name__}, {X.nnz:,} non-zeros: {milliseconds:.1f} ms a pass or epoch, "
+                f"{megabytes:.0f} MB"
+            )
 
 
 def one_row_updates() -> None:
     X, y = np.full((1, 100), 0.1), np.ones(1)
-    for name, model in {"lineal's GDRegressor": lineal.GDRegressor(), "scikit-learn's SGDRegressor": SGDRegressor()}.items():
+    for name, model in {
+        "lineal's GDRegressor": lineal.GDRegressor(),
+        "scikit-learn's SGDRegressor": SGDRegressor(),
+    }.items():
         seconds = best_time(lambda model=model: [model.partial_fit(X, y) for _ in range(200)]) / 200
         print(f"{name}, partial_fit of one row: {1e6 * seconds:.0f} µs")
 

@@ -38,10 +38,22 @@ TASKS: dict[str, tuple[bool, float, Any]] = {
     "LogisticRegressionCV": (True, 0.02, lambda task: task.logistic_cv()),
     "PolynomialRegression": (False, 0.05, lambda task: task.polynomial(2 if task.cols > 6 else 4)),
     "learning_curve": (False, 0.1, lambda task: task.curve("learning_curve")),
-    "validation_curve": (False, 0.1, lambda task: task.curve("validation_curve", param_name="alpha", param_range=[0.1, 1, 10, 100])),
+    "validation_curve": (
+        False,
+        0.1,
+        lambda task: task.curve("validation_curve", param_name="alpha", param_range=[0.1, 1, 10, 100]),
+    ),
 }
 SEVERAL_TARGETS = ("LinearRegression", "Ridge", "Lasso", "predict", "RidgeCV")
-UNWEIGHTED = ("predict", "predict_proba", "lasso_path", "learning_curve", "validation_curve", "SGDRegressor", "GDClassifier")
+UNWEIGHTED = (
+    "predict",
+    "predict_proba",
+    "lasso_path",
+    "learning_curve",
+    "validation_curve",
+    "SGDRegressor",
+    "GDClassifier",
+)
 
 
 def random_case(seed: int, number: int, cells: float) -> tuple[str, harness.Race]:
@@ -52,7 +64,15 @@ def random_case(seed: int, number: int, cells: float) -> tuple[str, harness.Race
     is_sparse, descends = container in ("CSR", "CSC"), "GD" in name
     classes = (2 if descends else int(rng.choice([2, 2, 2, 3, 10, 100]))) if classifier else 0
     targets = int(rng.choice([1, 1, 1, 5])) if name in SEVERAL_TARGETS else 1
-    most_cols = 30 if name == "PolynomialRegression" else 1e6 if is_sparse else 5000 if container in ("pandas", "Polars") else 1e5
+    most_cols = (
+        30
+        if name == "PolynomialRegression"
+        else 1e6
+        if is_sparse
+        else 5000
+        if container in ("pandas", "Polars")
+        else 1e5
+    )
     while True:
         rows, cols = int(30 * (1e7 / 30) ** rng.random()), int(most_cols ** rng.random())
         words = max(1, min(cols // 4, int(200 ** rng.random())))
@@ -64,10 +84,14 @@ def random_case(seed: int, number: int, cells: float) -> tuple[str, harness.Race
     rho = float(rng.choice([0, 0.6, 0.95]))
     X, y = text(rows, cols, words, **settings) if is_sparse else dense(rows, cols, rho=rho, raw=raw, **settings)
     weights = rng.uniform(0.5, 2, rows) if name not in UNWEIGHTED and rng.random() < 0.3 else None
-    details = [f"{words} a row" if is_sparse else f"rho {rho}", "raw" * raw, "weighted" * (weights is not None)]
+    details = [
+        f"{words} a row" if is_sparse else f"rho {rho}",
+        "raw" * raw,
+        "weighted" * (weights is not None),
+    ]
     details += [f"{classes} classes" * (classes > 2), f"{targets} targets" * (targets > 1)]
     label = f"#{number} {name}, {rows:,} × {cols:,} {dtype} {container}, " + ", ".join(filter(None, details))
-    return label, make(Task(CONTAINERS[container](X.astype(dtype)), y, weights, peers=False))
+    return label, make(Task(X.astype(dtype), y, weights, peers=False, container=CONTAINERS[container]))
 
 
 def main() -> None:
@@ -80,13 +104,18 @@ def main() -> None:
     rows = []
     for number in arguments.only or range(arguments.cases):
         label, race = random_case(arguments.seed, number, arguments.cells)
-        outcome = harness.run(race, longest=10, most_ratio=20, budget=0.03)
+        outcome = harness.run(race, longest=3, most_ratio=20, budget=0.03)
         bound = "≥ " if np.isfinite(outcome.limit) else ""
         beaten = any(peer.note == "beat the reference" for peer in outcome.peers.values())
-        line = f"| {label} | {1e3 * outcome.ours.seconds:.2f} | {outcome.ours.seconds / race.floor:.1f} | {bound}{outcome.ratio:.1f} |"
+        seconds = outcome.ours.seconds
+        line = f"| {label} | {1e3 * seconds:.2f} | {seconds / race.floor:.1f} | {bound}{outcome.ratio:.1f} |"
         rows.append((outcome.ratio, line + f" {outcome.ours.note}" + "a peer found a lower objective" * beaten))
         print(rows[-1][1], flush=True)
-    print("\n| The ten worst | lineal, ms | × floor | Ratio |\n|---|--:|--:|--:|", *(line for _, line in sorted(rows)[:10]), sep="\n")
+    print(
+        "\n| The ten worst | lineal, ms | × floor | Ratio |\n|---|--:|--:|--:|",
+        *(line for _, line in sorted(rows)[:10]),
+        sep="\n",
+    )
     ratios = np.array([ratio for ratio, _ in rows])
     print(f"\nGeometric mean {np.exp(np.log(ratios).mean()):.1f}×; {np.sum(ratios < 2)} of {len(rows)} under 2×.")
 

@@ -10,7 +10,18 @@ import matplotlib.pyplot as plt
 import lineal
 
 DOCS = Path(__file__).parent
-METHODS = ("fit", "partial_fit", "predict", "predict_proba", "predict_log_proba", "decision_function", "score", "get_feature_names_out", "conf_int", "plot")
+METHODS = (
+    "fit",
+    "partial_fit",
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "score",
+    "get_feature_names_out",
+    "conf_int",
+    "plot",
+)
 
 
 def signature(name: str, call: Any) -> str:
@@ -28,7 +39,9 @@ def markdown(docstring: str) -> str:
         for entry in re.split(r"\n(?=\S)", entries):
             head, *lines = entry.split("\n")
             names, _, kind = head.partition(" : ")
-            text += f"- `{names}`" + f" ({kind})" * bool(kind) + ": " * bool(lines) + " ".join(map(str.strip, lines)) + "\n"
+            text += (
+                f"- `{names}`" + f" ({kind})" * bool(kind) + ": " * bool(lines) + " ".join(map(str.strip, lines)) + "\n"
+            )
         text += f"\n{closing}\n" * bool(closing)
     return text.strip()
 
@@ -37,7 +50,9 @@ def reference() -> str:
     parts = ["# API reference", "Written by `python docs/build.py` from the docstrings."]
     public = {name: getattr(lineal, name) for name in lineal.__all__ if name != "schedules"}
     for module in ("schedules", "plot"):
-        public |= {f"{module}.{name}": getattr(getattr(lineal, module), name) for name in getattr(lineal, module).__all__}
+        public |= {
+            f"{module}.{name}": getattr(getattr(lineal, module), name) for name in getattr(lineal, module).__all__
+        }
     for name, item in public.items():
         parts.append(f"## {name}")
         if not (isinstance(item, type) and issubclass(item, (dict, Exception))):

@@ -2,5 +2,12 @@ import matplotlib
 from hypothesis import HealthCheck, settings
 
 matplotlib.use("Agg")
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=300,
+    suppress_health_check=list(HealthCheck),
+)
 settings.load_profile("seeded")

@@ -28,9 +28,7 @@ def text(name, target="y"):
     from sklearn.feature_extraction.text import TfidfTransformer
 
     path = real_file(f"{name}_counts.npz")
-    return TfidfTransformer().fit_transform(sparse.load_npz(path).astype(float)), np.load(path)[
-        target
-    ].astype(float)
+    return TfidfTransformer().fit_transform(sparse.load_npz(path).astype(float)), np.load(path)[target].astype(float)
 
 
 def nist(name):
@@ -102,9 +100,7 @@ def residuals(model, X, y):
 def cross_entropy(model, X, y, weights=None):
     s = scores(model, X)
     s = np.c_[np.zeros(len(s)), s] if s.shape[1] == 1 else s
-    return np.average(
-        logsumexp(s, axis=1) - s[np.arange(len(y)), np.searchsorted(model.classes_, y)], weights=weights
-    )
+    return np.average(logsumexp(s, axis=1) - s[np.arange(len(y)), np.searchsorted(model.classes_, y)], weights=weights)
 
 
 def kkt_violation(model, X, y, l1, l2, weights=None):

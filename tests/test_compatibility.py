@@ -56,8 +56,6 @@ def test_same_parameters_attributes_and_shapes(kind, targets, dtype):
 
 def test_pipeline_grid_search_and_pickle():
     X, y = problem(200, 5)
-    search = GridSearchCV(make_pipeline(StandardScaler(), lineal.Lasso()), {"lasso__alpha": [10, 0.01]}).fit(
-        X, y
-    )
+    search = GridSearchCV(make_pipeline(StandardScaler(), lineal.Lasso()), {"lasso__alpha": [10, 0.01]}).fit(X, y)
     assert search.best_params_ == {"lasso__alpha": 0.01}
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))

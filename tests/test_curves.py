@@ -47,8 +47,7 @@ def test_learning_curve_equals_scikit_learn(model, shape):
 def test_shuffled_subsets_do_not_depend_on_the_route():
     X, y = problem(30_000, 5)
     direct, copied = (
-        learning_curve(model, X, y, random_state=0)
-        for model in (lineal.Ridge(), make_pipeline(lineal.Ridge()))
+        learning_curve(model, X, y, random_state=0) for model in (lineal.Ridge(), make_pipeline(lineal.Ridge()))
     )
     assert_allclose(direct.validation_errors, copied.validation_errors)
 
@@ -87,10 +86,7 @@ def test_diagnosis_on_a_noisy_quadratic(rows, seed):
 def test_diagnosis_of_other_models():
     X, y = make_circles(400, noise=0.2, factor=0.5, random_state=0)
     assert learning_curve(LogisticRegression(), X, y).diagnosis == "high bias"
-    assert (
-        learning_curve(make_pipeline(PolynomialFeatures(), LogisticRegression(C=100)), X, y).diagnosis
-        == "good fit"
-    )
+    assert learning_curve(make_pipeline(PolynomialFeatures(), LogisticRegression(C=100)), X, y).diagnosis == "good fit"
     X, y = problem(2000, 10)
     assert learning_curve(lineal.Ridge(1e5), X, y).diagnosis == "high bias"
     assert learning_curve(lineal.Ridge(), X, np.random.default_rng(1).permutation(y)).diagnosis == "good fit"

@@ -64,9 +64,7 @@ def as_frames(X, y, weights, read=lambda part: part):
 def test_gives_the_in_memory_answer(model, kind, client):
     X, y, weights = sorted_problem()
     lazy = (
-        (da.from_array(X, (CHUNKS, 2)), da.from_array(y, 400), weights)
-        if kind == "array"
-        else as_frames(X, y, weights)
+        (da.from_array(X, (CHUNKS, 2)), da.from_array(y, 400), weights) if kind == "array" else as_frames(X, y, weights)
     )
     expected = clone(model).fit(X, y, weights)
     with dask.config.set(scheduler="threads" if kind == "array" else client):

@@ -94,9 +94,7 @@ def test_iterates_are_the_textbook_ones(loss, batch, alpha, ratio, container):
 def test_penalty_weights_and_strong_decay(alpha, batch, container):
     X, y = problem(700, 30, density=0.1)
     factors = np.arange(30) % 3 / 2
-    model = GDRegressor(
-        batch, 0.04, alpha, 0.5, max_epochs=2, tol=None, shuffle=False, penalty_weights=factors
-    )
+    model = GDRegressor(batch, 0.04, alpha, 0.5, max_epochs=2, tol=None, shuffle=False, penalty_weights=factors)
     path = textbook(X, y, "squared", batch, lambda t: 0.04, alpha, 0.5, 2, np.ones(700), factors)
     assert_allclose(theta_of(model.fit(container(X), y)), path[-1], atol=1e-12)
 
@@ -104,12 +102,8 @@ def test_penalty_weights_and_strong_decay(alpha, batch, container):
 def test_large_batches_on_threads_and_float32():
     X, y = problem(9000, 120, classes=4)
     X = X.astype("f4")
-    model = GDClassifier(4000, 0.1, max_epochs=2, tol=None, shuffle=False, record_path=True, n_jobs=3).fit(
-        X, y
-    )
-    assert_allclose(
-        model.path_, textbook(X, y, "softmax", 4000, lambda t: 0.1, 0, 0, 2, np.ones(9000)), atol=1e-12
-    )
+    model = GDClassifier(4000, 0.1, max_epochs=2, tol=None, shuffle=False, record_path=True, n_jobs=3).fit(X, y)
+    assert_allclose(model.path_, textbook(X, y, "softmax", 4000, lambda t: 0.1, 0, 0, 2, np.ones(9000)), atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -209,9 +203,7 @@ def test_validation_set_through_a_pipeline():
         model = GDRegressor(early_stopping=EarlyStopping()).set_fit_request(X_val=True, y_val=True)
         pipeline = Pipeline([("scale", StandardScaler()), ("fit", model)], transform_input=["X_val"])
         pipeline.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
-    assert min(model.history_["validation_loss"]) == pytest.approx(
-        np.mean((pipeline.predict(X[200:]) - y[200:]) ** 2)
-    )
+    assert min(model.history_["validation_loss"]) == pytest.approx(np.mean((pipeline.predict(X[200:]) - y[200:]) ** 2))
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -222,9 +214,7 @@ def test_partial_fit_carries_on_across_pickles(loss):
     classes = {} if loss == "squared" else {"classes": np.unique(y)}
     for part in np.split(np.arange(120), [1, 2, 50, 51]):
         model = pickle.loads(pickle.dumps(model.partial_fit(X[part], y[part], **classes)))
-    assert_allclose(
-        theta_of(model), textbook(X, y, loss, 1, rate, 0.01, 0.5, 1, np.ones(120))[-1], atol=1e-12
-    )
+    assert_allclose(theta_of(model), textbook(X, y, loss, 1, rate, 0.01, 0.5, 1, np.ones(120))[-1], atol=1e-12)
 
 
 @pytest.mark.parametrize("rows", [1, 10, 2000])
@@ -247,9 +237,7 @@ def test_seed_and_warm_start():
     whole = GDRegressor(**settings, max_epochs=4, random_state=3).fit(X, y)
     halves = GDRegressor(**settings, max_epochs=2, random_state=3, warm_start=True).fit(X, y).fit(X, y)
     assert_array_equal(whole.coef_, halves.coef_)
-    assert not np.array_equal(
-        whole.coef_, GDRegressor(**settings, max_epochs=4, random_state=4).fit(X, y).coef_
-    )
+    assert not np.array_equal(whole.coef_, GDRegressor(**settings, max_epochs=4, random_state=4).fit(X, y).coef_)
     assert_array_equal(*(GDRegressor(random_state=1).fit(X, y).coef_ for _ in range(2)))
 
 
@@ -291,9 +279,7 @@ def test_sgd_defaults_survive_unscaled_data():
         SGDRegressor(eta0=0.02).fit(X, 2 * X[:, 0])
 
 
-@pytest.mark.parametrize(
-    "settings", [{"average": True}, {"learning_rate": "adaptive"}, {"early_stopping": True}]
-)
+@pytest.mark.parametrize("settings", [{"average": True}, {"learning_rate": "adaptive"}, {"early_stopping": True}])
 def test_sgd_options_reach_the_optimum(settings):
     X, y = problem(5000, 5)
     assert_allclose(

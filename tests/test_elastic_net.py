@@ -27,9 +27,7 @@ def test_optimality_conditions(seed):
     X, y = problem(rows, cols, density=density, seed=seed, raw=seed % 3 == 0)
     X[:, 1], X[:, 2] = X[:, 0], 0
     weights = rng.integers(0, 4, rows).astype(float) if rng.random() < 0.5 else None
-    factors = (
-        rng.choice([0, 0.5, 1, 3], cols, p=[0.01, 0.33, 0.33, 0.33]) if rng.random() < 0.3 else np.ones(cols)
-    )
+    factors = rng.choice([0, 0.5, 1, 3], cols, p=[0.01, 0.33, 0.33, 0.33]) if rng.random() < 0.3 else np.ones(cols)
     ratio, standardize = rng.choice([1, 1, 0.5, 0.01]), bool(rng.random() < 0.3)
     scale = np.sqrt(np.cov(X.T, aweights=weights, ddof=0).diagonal()) if standardize else np.ones(cols)
     scale[scale == 0] = 1

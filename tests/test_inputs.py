@@ -48,16 +48,24 @@ def scrambled(kind):
     lines, width = len(stored.indptr) - 1, X.size // (len(stored.indptr) - 1)
     values = np.nan_to_num(stored.data).reshape(lines, width)[:, ::-1]
     indices = np.tile(np.arange(width)[::-1], 2 * lines)
-    return kind((np.c_[values * 0.25, values * 0.75].ravel(), indices, np.arange(lines + 1) * 2 * width), shape=X.shape)
+    return kind(
+        (np.c_[values * 0.25, values * 0.75].ravel(), indices, np.arange(lines + 1) * 2 * width),
+        shape=X.shape,
+    )
 
 
 def unsorted():
     matrix = sparse.csr_array(X[:, ::-1])
-    return sparse.csr_array((matrix.data, (18 - matrix.indices).astype(np.int64), matrix.indptr.astype(np.int64)), shape=X.shape)
+    return sparse.csr_array(
+        (matrix.data, (18 - matrix.indices).astype(np.int64), matrix.indptr.astype(np.int64)), shape=X.shape
+    )
 
 
 FORMS = {
-    **{str(kind): lambda kind=kind: X.astype(kind) for kind in ["f2", "g", "i1", "u2", "i4", "u8", ">f8", ">i4", object]},
+    **{
+        str(kind): lambda kind=kind: X.astype(kind)
+        for kind in ["f2", "g", "i1", "u2", "i4", "u8", ">f8", ">i4", object]
+    },
     "Fortran": lambda: np.asfortranarray(X),
     "strided": lambda: np.repeat(np.repeat(X, 2, axis=0), 3, axis=1)[::2, ::3],
     "reversed": lambda: X[::-1, ::-1].copy()[::-1, ::-1],
@@ -92,13 +100,27 @@ def test_every_form_gives_the_same_model(model, form):
         assert_array_equal(data.indices, before[1])
 
 
-@pytest.mark.parametrize("y", [Y.astype("u1"), Y.astype(object), list(Y), pd.Series(Y, dtype="Int64"), pl.Series(Y), pa.array(Y), (Y * 3)[::-1].copy()[::-1] / 3])
+@pytest.mark.parametrize(
+    "y",
+    [
+        Y.astype("u1"),
+        Y.astype(object),
+        list(Y),
+        pd.Series(Y, dtype="Int64"),
+        pl.Series(Y),
+        pa.array(Y),
+        (Y * 3)[::-1].copy()[::-1] / 3,
+    ],
+)
 def test_forms_of_y(y):
     for model in (lineal.Ridge(), lineal.LogisticRegression()):
         assert_allclose(clone(model).fit(X, y).coef_, clone(model).fit(X, Y).coef_, atol=1e-10)
 
 
-@pytest.mark.parametrize("labels", [[-5, 0, 7], [1, 2**40, 2**62], ["a", "b", "c"], np.array(["a", "b", "c"], object), [0.0, 1.0, 1e9]])
+@pytest.mark.parametrize(
+    "labels",
+    [[-5, 0, 7], [1, 2**40, 2**62], ["a", "b", "c"], np.array(["a", "b", "c"], object), [0.0, 1.0, 1e9]],
+)
 def test_labels_of_any_type(labels):
     labels, codes = np.asarray(labels), Y.astype(int)
     model = lineal.LogisticRegression().fit(X, labels[codes])
@@ -127,7 +149,12 @@ BAD = {
     "infinity": (spoiled(-np.inf, np.asfortranarray), Y, None, "infinity, at row 200, column 5"),
     "sparse NaN": (spoiled(np.nan, sparse.csc_array), Y, None, "NaN, at row 200, column 5"),
     "NaN at weight 0": (spoiled(np.nan), Y, np.arange(333) != 200, "NaN"),
-    "named NaN": (pd.DataFrame(spoiled(np.nan), columns=NAMES).convert_dtypes(), Y, None, "NaN, at row 200, column 'c5'"),
+    "named NaN": (
+        pd.DataFrame(spoiled(np.nan), columns=NAMES).convert_dtypes(),
+        Y,
+        None,
+        "NaN, at row 200, column 'c5'",
+    ),
     "null": (pl.DataFrame(spoiled(np.nan), NAMES, orient="row").fill_nan(None), Y, None, "NaN.*'c5'"),
     "masked": (np.ma.masked_equal(spoiled(99), 99), Y, None, "NaN"),
     "overflow": (X * np.where(np.arange(19) == 5, 1e200, 1), Y, None, "overflow.*column 5"),
@@ -189,7 +216,16 @@ def test_vanishing_squares_are_refused():
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array])
-@pytest.mark.parametrize(("array", "place", "value"), [("indices", 5, -1), ("indices", -1, 10**6), ("indptr", 3, 10**6), ("indptr", -1, 10**6), ("indptr", 0, -4)])
+@pytest.mark.parametrize(
+    ("array", "place", "value"),
+    [
+        ("indices", 5, -1),
+        ("indices", -1, 10**6),
+        ("indptr", 3, 10**6),
+        ("indptr", -1, 10**6),
+        ("indptr", 0, -4),
+    ],
+)
 def test_corrupt_sparse_matrix(kind, array, place, value):
     model, matrix = lineal.Ridge().fit(X, Y), kind(X)
     getattr(matrix, array)[place] = value
@@ -198,7 +234,18 @@ def test_corrupt_sparse_matrix(kind, array, place, value):
             call()
 
 
-@pytest.mark.parametrize("settings", [{"alpha": -1}, {"alpha": np.nan}, {"l1_ratio": 2}, {"solver": "x"}, {"n_jobs": 0}, {"penalty_weights": [1]}], ids=str)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"alpha": -1},
+        {"alpha": np.nan},
+        {"l1_ratio": 2},
+        {"solver": "x"},
+        {"n_jobs": 0},
+        {"penalty_weights": [1]},
+    ],
+    ids=str,
+)
 def test_bad_parameters(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         lineal.ElasticNet(**settings).fit(X, Y)

@@ -137,9 +137,7 @@ def test_standardize_and_penalty_weights(shape):
     X, y = problem(*shape, raw=True)
     factors = np.r_[0, 0, np.linspace(0.5, 2, shape[1] - 2)]
     model = Ridge(2.0, standardize=True, penalty_weights=factors).fit(X, y)
-    assert_allclose(
-        model.coef_ * X.std(axis=0), ridge(X / X.std(axis=0), y, 2.0, factors=factors)[0], atol=1e-9
-    )
+    assert_allclose(model.coef_ * X.std(axis=0), ridge(X / X.std(axis=0), y, 2.0, factors=factors)[0], atol=1e-9)
 
 
 def test_one_alpha_for_each_target():

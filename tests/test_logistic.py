@@ -17,13 +17,9 @@ def test_optimality_conditions(seed):
     rng = np.random.default_rng(seed)
     rows, cols = [(300, 10), (40, 300), (150, 100), (6000, 25), (200, 1200)][seed % 5]
     classes = rng.choice([2, 2, 3, 6])
-    X, y = problem(
-        rows, cols, classes=classes, density=rng.choice([1, 0.3, 0.03]), seed=seed, raw=seed % 3 == 0
-    )
+    X, y = problem(rows, cols, classes=classes, density=rng.choice([1, 0.3, 0.03]), seed=seed, raw=seed % 3 == 0)
     X[:, 1], X[:, 2] = X[:, 0], 0
-    weights = (
-        np.r_[np.ones(classes), rng.integers(0, 4, rows - classes)] if rng.random() < 0.5 else np.ones(rows)
-    )
+    weights = np.r_[np.ones(classes), rng.integers(0, 4, rows - classes)] if rng.random() < 0.5 else np.ones(rows)
     factors = rng.choice([0.5, 1, 3], cols) if rng.random() < 0.3 else np.ones(cols)
     ratio, standardize, C = rng.choice([0, 0, 1, 0.5]), bool(rng.random() < 0.3), 10 ** rng.uniform(-2, 1.5)
     scale = np.sqrt(np.cov(X.T, aweights=weights, ddof=0).diagonal()) if standardize else np.ones(cols)
@@ -34,10 +30,7 @@ def test_optimality_conditions(seed):
         multi_class=str(rng.choice(["multinomial", "multinomial", "ovr"])), tol=1e-11,
     ).fit(container(X), y, weights)  # fmt: skip
     strength = factors / (C * weights.sum())
-    assert (
-        kkt_violation(model, X, y, ratio * strength * scale, (1 - ratio) * strength * scale**2, weights)
-        < 1e-5
-    )
+    assert kkt_violation(model, X, y, ratio * strength * scale, (1 - ratio) * strength * scale**2, weights) < 1e-5
     assert not model.coef_[:, 2].any()
 
 
@@ -160,9 +153,7 @@ def test_scikit_learn_spellings():
 def test_adult():
     X, y = real("adult")
     model = LogisticRegression().fit(X, y)
-    assert cross_entropy(model, X, y) + np.sum(model.coef_**2) / 2 / len(y) == pytest.approx(
-        0.31641086, abs=5e-9
-    )
+    assert cross_entropy(model, X, y) + np.sum(model.coef_**2) / 2 / len(y) == pytest.approx(0.31641086, abs=5e-9)
 
 
 def test_covertype():

@@ -19,7 +19,9 @@ PLOTS = {
     "ridge": lambda ax: plot.cv_error(lineal.RidgeCV().fit(X, Y), ax),
     "logistic": lambda ax: plot.cv_error(lineal.LogisticRegressionCV().fit(X, Y), ax),
     "learning": lambda ax: lineal.learning_curve(lineal.Ridge(), X, Y).plot(ax),
-    "validation": lambda ax: lineal.validation_curve(lineal.Ridge(), X, Y, param_name="alpha", param_range=[0.1, 100]).plot(ax),
+    "validation": lambda ax: lineal.validation_curve(
+        lineal.Ridge(), X, Y, param_name="alpha", param_range=[0.1, 100]
+    ).plot(ax),
     "threshold": lambda ax: lineal.tune_threshold(Y, VALUES[:, 0]).plot(ax),
     "boundary": lambda ax: plot.decision_boundary(lineal.LogisticRegression().fit(X, Y), X, Y, ax),
 }

@@ -31,9 +31,7 @@ def test_matches_the_explicit_expansion(rows, cols, degree, alpha, interaction_o
     X += 0.5
     X[:, 0] = X[:, 0] > 0  # its powers repeat it, so the least norm decides
     weights = np.random.default_rng(0).integers(1, 4, rows)
-    model = PolynomialRegression(degree, interaction_only, alpha, fit_intercept=intercept).fit(
-        container(X), y, weights
-    )
+    model = PolynomialRegression(degree, interaction_only, alpha, fit_intercept=intercept).fit(container(X), y, weights)
     terms = expand(X, degree, interaction_only)
     w, b = ridge(terms, y, alpha * weights.sum(), weights, intercept)
     assert_allclose(np.r_[model.coef_, model.intercept_], np.r_[w, b], atol=1e-8)
@@ -65,9 +63,7 @@ def test_calendar_years_at_degree_nine(alpha, l1_ratio):
         B = mpmath.matrix([[A[i, j] for j in active] for i in range(75)])
         pull = B.T * b - 75 * alpha * l1_ratio * mpmath.matrix(np.sign(model.coef_[active]))
         w = mpmath.lu_solve(B.T * B + 75 * alpha * (1 - l1_ratio) * mpmath.eye(len(active)), pull)
-        fitted, w, slopes = (
-            np.array(v.tolist(), dtype=float).ravel() for v in (B * w, w, A.T * (b - B * w) / 75)
-        )
+        fitted, w, slopes = (np.array(v.tolist(), dtype=float).ravel() for v in (B * w, w, A.T * (b - B * w) / 75))
     assert_allclose(model.predict(years[:, None]), fitted + y.mean(), atol=1e-9)
     assert_allclose(model.coef_[active], w, rtol=1e-7)
     assert np.all(np.abs(np.delete(slopes, active)) <= alpha)

@@ -27,10 +27,14 @@ def data(draw):
         X[:, -1] = X[:, 0]
     dtype = draw(st.sampled_from(["f8", "f8", "f8", "i2", "u1", "?"]))
     if dtype == "f8":
-        X = (X + draw(st.sampled_from([0, 0, 1e4]))) * 10.0 ** (draw(st.sampled_from([0, 0, -100, 100, 160])) + rng.integers(-3, 4, cols) * draw(st.booleans()))
+        X = (X + draw(st.sampled_from([0, 0, 1e4]))) * 10.0 ** (
+            draw(st.sampled_from([0, 0, -100, 100, 160])) + rng.integers(-3, 4, cols) * draw(st.booleans())
+        )
     else:
         X = np.abs(3 * X).astype(dtype)
-    weights = draw(st.sampled_from([np.ones(rows), rng.integers(0, 3, rows), 10 ** rng.uniform(-4, 4, rows)])).astype(float)
+    weights = draw(st.sampled_from([np.ones(rows), rng.integers(0, 3, rows), 10 ** rng.uniform(-4, 4, rows)])).astype(
+        float
+    )
     weights[:2] = 1
     return draw(st.sampled_from(LAYOUTS))(X), weights, rng
 
@@ -50,7 +54,9 @@ def check(model, X, y, weights, l1, l2):
 def spread(X, weights):
     deviations = dense(X) - dense(X)[0]
     with np.errstate(over="ignore", invalid="ignore"):
-        scale = np.sqrt(np.average((deviations - np.average(deviations, axis=0, weights=weights)) ** 2, axis=0, weights=weights))
+        scale = np.sqrt(
+            np.average((deviations - np.average(deviations, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
+        )
         return np.where((scale > 0) & np.isfinite(scale), scale, 1)
 
 
@@ -64,8 +70,18 @@ def test_least_squares_and_ridge(case, intercept, unit, alpha):
 @given(data(), st.sampled_from([1e-3, 0.1]), st.sampled_from([0.3, 1]), st.booleans())
 def test_elastic_net(case, alpha, ratio, positive):
     X, weights, rng = case
-    model, scale = lineal.ElasticNet(alpha, l1_ratio=ratio, positive=positive, standardize=True), spread(X, weights)
-    check(model, X, rng.standard_normal(len(weights)), weights, alpha * ratio * scale, alpha * (1 - ratio) * scale**2)
+    model, scale = (
+        lineal.ElasticNet(alpha, l1_ratio=ratio, positive=positive, standardize=True),
+        spread(X, weights),
+    )
+    check(
+        model,
+        X,
+        rng.standard_normal(len(weights)),
+        weights,
+        alpha * ratio * scale,
+        alpha * (1 - ratio) * scale**2,
+    )
 
 
 @given(data(), st.sampled_from([0.1, 10]), st.sampled_from([0, 0.5, 1]), st.integers(2, 4))
@@ -73,4 +89,11 @@ def test_logistic(case, C, ratio, classes):
     X, weights, rng = case
     y = np.r_[0, 1, rng.integers(0, classes, len(weights) - 2)]
     strength, scale = 1 / (C * weights.sum()), spread(X, weights)
-    check(lineal.LogisticRegression(C=C, l1_ratio=ratio, standardize=True), X, y, weights, strength * ratio * scale, strength * (1 - ratio) * scale**2)
+    check(
+        lineal.LogisticRegression(C=C, l1_ratio=ratio, standardize=True),
+        X,
+        y,
+        weights,
+        strength * ratio * scale,
+        strength * (1 - ratio) * scale**2,
+    )

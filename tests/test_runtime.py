@@ -21,13 +21,21 @@ import lineal
 from lineal._native import available_levels
 from lineal._threads import thread_count
 
-MODELS = [lineal.LinearRegression(), lineal.Lasso(0.01), lineal.LogisticRegression(), lineal.LogisticRegression(l1_ratio=1, C=0.01), lineal.GDRegressor(3000, 0.01, max_epochs=2, tol=None, random_state=0)]
+MODELS = [
+    lineal.LinearRegression(),
+    lineal.Lasso(0.01),
+    lineal.LogisticRegression(),
+    lineal.LogisticRegression(l1_ratio=1, C=0.01),
+    lineal.GDRegressor(3000, 0.01, max_epochs=2, tol=None, random_state=0),
+]
 X, Y = problem(12_000, 60, classes=3, density=0.5)
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork or /proc")
 
 
 def python(code, **environment):
-    return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, check=True
+    ).stdout
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csc_array])
@@ -50,7 +58,10 @@ def test_python_threads():
 
 def test_threads_feed_one_row_steps():
     data, y = problem(30_000, 80)
-    fits = [lineal.SGDRegressor(max_iter=1, tol=None, eta0=1e-3, random_state=0, n_jobs=jobs).fit(data, y) for jobs in (1, 2)]
+    fits = [
+        lineal.SGDRegressor(max_iter=1, tol=None, eta0=1e-3, random_state=0, n_jobs=jobs).fit(data, y)
+        for jobs in (1, 2)
+    ]
     assert_array_equal(fits[0].coef_, fits[1].coef_)
 
 
@@ -81,7 +92,8 @@ def test_cpu_levels_agree():
     code = """
 import lineal, sklearn.datasets
 X, y = sklearn.datasets.load_digits(return_X_y=True)
-print(lineal._native.level, *lineal.Lasso(0.1).fit(X, y).coef_, *lineal.LogisticRegression(tol=1e-13).fit(X, y).coef_[3])"""
+print(lineal._native.level, *lineal.Lasso(0.1).fit(X, y).coef_)
+print(*lineal.LogisticRegression(tol=1e-13).fit(X, y).coef_[3])"""
     results = [python(code, LINEAL_CPU=level).split() for level in available_levels()]
     assert [result[0] for result in results] == available_levels()
     for result in results:
@@ -90,11 +102,20 @@ print(lineal._native.level, *lineal.Lasso(0.1).fit(X, y).coef_, *lineal.Logistic
 
 @pytest.mark.parametrize(
     "model",
-    [lineal.LinearRegression(), lineal.Lasso(), lineal.LogisticRegression(tol=0), lineal.GDRegressor(1, 1e-4, tol=None)],
+    [
+        lineal.LinearRegression(),
+        lineal.Lasso(),
+        lineal.LogisticRegression(tol=0),
+        lineal.GDRegressor(1, 1e-4, tol=None),
+    ],
     ids=repr,
 )
 def test_interrupt_leaves_the_earlier_model(model):
-    expected = model.set_params(**({"max_epochs": 1} if "GD" in repr(model) else {"tol": 1e-4})).fit(X[:200], Y[:200]).predict(X[:9])
+    expected = (
+        model.set_params(**({"max_epochs": 1} if "GD" in repr(model) else {"tol": 1e-4}))
+        .fit(X[:200], Y[:200])
+        .predict(X[:9])
+    )
     values = np.random.default_rng(0).standard_normal(20_002_000)
     endless = np.lib.stride_tricks.sliding_window_view(values, 300)  # 6 billion cells in 160 MB
     timer = threading.Timer(0.7, signal.raise_signal, [signal.SIGINT])
@@ -133,8 +154,9 @@ import re, lineal, numpy as np, pandas as pd, polars as pl
 X = np.random.default_rng(0).standard_normal((200_000, 200))
 y, X = (X[:, 0] + X[:, 1] ** 2 > 1), {form}
 def megabytes(name): return int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1e3
-for model in (lineal.Ridge(), lineal.Lasso(0.01), lineal.LogisticRegression(), lineal.LogisticRegression(l1_ratio=1, tol=1e-3),
-              lineal.LassoCV(), lineal.GDRegressor(max_epochs=1, tol=None, early_stopping=True)):
+for model in (lineal.Ridge(), lineal.Lasso(0.01), lineal.LogisticRegression(), lineal.LassoCV(),
+              lineal.LogisticRegression(l1_ratio=1, tol=1e-3),
+              lineal.GDRegressor(max_epochs=1, tol=None, early_stopping=True)):
     open("/proc/self/clear_refs", "w").write("5")
     before = megabytes("VmRSS")
     model.set_params(n_jobs=2).fit(X, y)

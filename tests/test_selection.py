@@ -25,9 +25,7 @@ def splits(cv, X, y):
 def test_elastic_net_equals_refitting_each_fold(shape, cv, container):
     X, y = problem(*shape, density=0.5, raw=True)
     weights = np.random.default_rng(0).integers(1, 4, len(y))
-    model = ElasticNetCV(l1_ratio=[0.3, 1], alphas=4, eps=0.01, cv=cv, standardize=True).fit(
-        container(X), y, weights
-    )
+    model = ElasticNetCV(l1_ratio=[0.3, 1], alphas=4, eps=0.01, cv=cv, standardize=True).fit(container(X), y, weights)
     for (r, a, f), found in np.ndenumerate(model.mse_path_):
         train, test = splits(cv, X, y)[f]
         one = ElasticNet(model.alphas_[r, a], l1_ratio=[0.3, 1][r], standardize=True).fit(
@@ -60,10 +58,7 @@ def test_one_standard_error_rule():
     grid = np.geomspace(0.01, 1000, 20)
     for cv in (None, 5):
         assert RidgeCV(grid, cv=cv, rule="1se").fit(X, y).alpha_ > RidgeCV(grid, cv=cv).fit(X, y).alpha_
-    assert (
-        LogisticRegressionCV(Cs=30, rule="1se").fit(X, y > 3).C_
-        < LogisticRegressionCV(Cs=30).fit(X, y > 3).C_
-    )
+    assert LogisticRegressionCV(Cs=30, rule="1se").fit(X, y > 3).C_ < LogisticRegressionCV(Cs=30).fit(X, y > 3).C_
 
 
 def test_near_perfect_fit_keeps_its_errors():
@@ -91,14 +86,10 @@ def test_weights_are_repeats(model):
 
     weighted = clone(model).set_params(cv=folds(groups)).fit(X, y, weights)
     repeated = (
-        clone(model)
-        .set_params(cv=folds(groups.repeat(weights)))
-        .fit(X.repeat(weights, axis=0), y.repeat(weights))
+        clone(model).set_params(cv=folds(groups.repeat(weights))).fit(X.repeat(weights, axis=0), y.repeat(weights))
     )
     assert_allclose(weighted.coef_, repeated.coef_, atol=1e-8)
-    assert_allclose(
-        *(getattr(m, "mse_path_", getattr(m, "scores_", None)) for m in (weighted, repeated)), rtol=1e-5
-    )
+    assert_allclose(*(getattr(m, "mse_path_", getattr(m, "scores_", None)) for m in (weighted, repeated)), rtol=1e-5)
 
 
 def test_groups_and_progress(capsys):
@@ -128,9 +119,7 @@ def test_leave_one_out_is_exact(shape, intercept, container):
     model = RidgeCV(alphas, fit_intercept=intercept, store_cv_results=True).fit(container(X), Y, weights)
     for i, a in np.ndindex(len(y), 3):
         rest = np.arange(len(y)) != i
-        left_out = (
-            Ridge(alphas[a], fit_intercept=intercept).fit(X[rest], Y[rest], weights[rest]).predict(X[[i]])[0]
-        )
+        left_out = Ridge(alphas[a], fit_intercept=intercept).fit(X[rest], Y[rest], weights[rest]).predict(X[[i]])[0]
         assert_allclose(model.cv_results_[i, :, a], weights[i] * (Y[i] - left_out) ** 2, rtol=1e-4)
 
 
@@ -159,15 +148,11 @@ def test_ridge_agrees_with_scikit_learn(settings):
 def test_logistic_equals_refitting_each_fold(shape, classes, container):
     X, y = problem(*shape, classes=classes, density=0.5)
     Cs, cv = [3, 0.1], StratifiedKFold(3)
-    model = LogisticRegressionCV(Cs=Cs, l1_ratios=[0, 0.8], cv=cv, standardize=True, tol=1e-11).fit(
-        container(X), y
-    )
+    model = LogisticRegressionCV(Cs=Cs, l1_ratios=[0, 0.8], cv=cv, standardize=True, tol=1e-11).fit(container(X), y)
     assert model.coefs_paths_.shape == (3, 2, 2, 1 if classes == 2 else 3, shape[1] + 1)
     for (f, r, c), found in np.ndenumerate(model.scores_):
         train, test = splits(cv, X, y)[f]
-        one = LogisticRegression(C=Cs[c], l1_ratio=[0, 0.8][r], standardize=True, tol=1e-11).fit(
-            X[train], y[train]
-        )
+        one = LogisticRegression(C=Cs[c], l1_ratio=[0, 0.8][r], standardize=True, tol=1e-11).fit(X[train], y[train])
         assert -found == pytest.approx(cross_entropy(one, X[test], y[test]), rel=1e-4)
     best = LogisticRegression(C=model.C_, l1_ratio=model.l1_ratio_, standardize=True, tol=1e-11).fit(X, y)
     assert_allclose(model.coef_, best.coef_, atol=1e-4)

@@ -37,7 +37,10 @@ def test_iterative_least_squares_has_least_norm(shape):
 def test_iterative_ridge_with_raw_columns(intercept, tol):
     X, y = scattered(8000, 7000, 10)
     rng = np.random.default_rng(1)
-    X = sparse.hstack([X * 10 ** rng.uniform(-2, 2, 7000), 2000 + rng.random((8000, 1)), np.full((8000, 1), 0.1)], format="csr")
+    X = sparse.hstack(
+        [X * 10 ** rng.uniform(-2, 2, 7000), 2000 + rng.random((8000, 1)), np.full((8000, 1), 0.1)],
+        format="csr",
+    )
     weights = rng.integers(0, 3, 8000)
     best = lineal.Ridge(fit_intercept=intercept, tol=1e-14).fit(X, y, weights)
     assert kkt_violation(best, X, y, 0, 1 / weights.sum(), weights) < 1e-6

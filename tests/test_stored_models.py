@@ -33,7 +33,11 @@ def observe(model, X, y):
 def write_fixture():
     X, y = problem(40, 3, classes=3)
     models = [kind() for kind in KINDS]
-    models += [lineal.GDClassifier(4, lineal.schedules.Step(0.1, 5, 0.5), early_stopping=lineal.EarlyStopping(), multi_class="ovr")]
+    models += [
+        lineal.GDClassifier(
+            4, lineal.schedules.Step(0.1, 5, 0.5), early_stopping=lineal.EarlyStopping(), multi_class="ovr"
+        )
+    ]
     stored = [pickle.dumps(model.fit(pd.DataFrame(X, columns=["a", "b", "c"]), y), protocol=4) for model in models]
     with open(FOLDER / f"models-format-{FORMAT_VERSION}.pickle", "xb") as file:
         pickle.dump((X, y, [(one, observe(pickle.loads(one), X, y)) for one in stored]), file, protocol=4)
@@ -55,7 +59,9 @@ def test_plain_data_under_public_names(kind):
     model = kind().fit(*(data := problem(40, 3, classes=3)))
     if hasattr(model, "partial_fit"):
         model.partial_fit(*data)
-    modules = {argument.split()[0] for code, argument, _ in pickletools.genops(pickle.dumps(model, 3)) if code.name == "GLOBAL"}
+    modules = {
+        argument.split()[0] for code, argument, _ in pickletools.genops(pickle.dumps(model, 3)) if code.name == "GLOBAL"
+    }
     assert {module for module in modules if not module.startswith("numpy")} == {"lineal"}
 
 

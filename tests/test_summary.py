@@ -33,9 +33,7 @@ def test_nist_standard_errors(name):
 def test_agrees_with_statsmodels(logistic, robust, intercept, container):
     X, y = problem(300, 4, classes=2 * logistic)
     X, weights = X + 1, np.random.default_rng(0).integers(0, 4, 300)
-    model = (LogisticRegression(C=np.inf) if logistic else LinearRegression()).set_params(
-        fit_intercept=intercept
-    )
+    model = (LogisticRegression(C=np.inf) if logistic else LinearRegression()).set_params(fit_intercept=intercept)
     ours = summary(model.fit(X, y, weights), container(X), y, weights, robust)
     design = (sm.add_constant(X) if intercept else X).repeat(weights, axis=0)
     kind = {"cov_type": "HC1" if robust else "nonrobust"}
@@ -44,9 +42,7 @@ def test_agrees_with_statsmodels(logistic, robust, intercept, container):
         if logistic
         else sm.OLS(y.repeat(weights), design).fit(use_t=True, **kind)
     )
-    assert_allclose(
-        [ours.coef, ours.std_err, ours.statistic], [theirs.params, theirs.bse, theirs.tvalues], rtol=1e-7
-    )
+    assert_allclose([ours.coef, ours.std_err, ours.statistic], [theirs.params, theirs.bse, theirs.tvalues], rtol=1e-7)
     assert_allclose(ours.p_value, theirs.pvalues, rtol=1e-5)
     assert_allclose(ours.conf_int(0.1), theirs.conf_int(0.1), rtol=1e-6)
 
@@ -91,13 +87,9 @@ def test_tables_of_the_elements_of_statistical_learning():
     train = np.load(real_file("prostate.npz"))["train"]
     X, y = ((X - X.mean(axis=0)) / X.std(axis=0, ddof=1))[train], y[train]
     ours, book = summary(LinearRegression().fit(X, y), X, y), tables["prostate"]["table_3_2"]
-    assert_allclose(
-        [ours.coef, ours.std_err, ours.statistic], [book["coef"], book["std_err"], book["z"]], atol=5e-3
-    )
+    assert_allclose([ours.coef, ours.std_err, ours.statistic], [book["coef"], book["std_err"], book["z"]], atol=5e-3)
     (X, y), book = real("saheart"), tables["saheart"]["table_4_2"]
-    X = pd.DataFrame(X, columns=np.load(real_file("saheart.npz"))["feature_names"].tolist())[
-        book["terms"][1:]
-    ]
+    X = pd.DataFrame(X, columns=np.load(real_file("saheart.npz"))["feature_names"].tolist())[book["terms"][1:]]
     ours = summary(LogisticRegression(C=np.inf).fit(X, y), X, y)
     assert_allclose([ours.coef, ours.std_err], [book["coef"], book["std_err"]], atol=5e-4)
     assert_allclose(ours.statistic, book["z"], atol=4e-3)  # the book's own are 0.0032 from an exact refit

@@ -8,7 +8,8 @@ namespace {
 
 // Every entry adds up over parts.
 py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss,
-                   std::tuple<Vector, Matrix, int, std::optional<Indices>, bool> request, int threads) {
+                   std::tuple<Vector, Matrix, int, std::optional<Indices>, bool> request,
+                   int threads) {
   auto& [shift, theta, want, columns, pairs] = request;
   PassSums sums;
   std::vector<Matrix> products;

@@ -55,8 +55,11 @@ void bind_selection(py::module_& m) {
         [](const HeldDataset& data, const Vector& mean, const Vector& factors, int threads) {
           return run(threads, [&] { return row_products(data.data, mean, factors); });
         });
-  m.def("leave_one_out", [](const HeldDataset& data, std::tuple<Vector, Matrix, Matrix, Matrix, double> fields, bool keep, int threads) {
-    const auto family = std::apply([](auto&... field) { return RidgeFamily{std::move(field)...}; }, fields);
+  m.def("leave_one_out", [](const HeldDataset& data,
+                            std::tuple<Vector, Matrix, Matrix, Matrix, double> fields, bool keep,
+                            int threads) {
+    const auto family =
+        std::apply([](auto&... field) { return RidgeFamily{std::move(field)...}; }, fields);
     Matrix residuals;
     Vector sums =
         run(threads, [&] { return leave_one_out(data.data, family, keep ? &residuals : nullptr); });

@@ -57,9 +57,9 @@ void copy_array(const Array& a, Selection rows, Selection cols, const double* sh
   if (out.row_stride != 1) {
     const char* line = a.data + cols[0] * a.col_bytes;
     const double origin = shift ? shift[cols[0]] : 0;
-    for (Index i = 0; i < rows.count; ++i) {
-      out(i, 0) = shifted<In, Out>(line + rows[i] * a.row_bytes, origin);
-    }
+    const Index step = a.row_bytes;
+    for (Index i = 0; i < rows.count; ++i)
+      out(i, 0) = shifted<In, Out>(line + rows[i] * step, origin);
     return;
   }
   // When this transposes, a band of rows stays in cache while its columns are written.
@@ -85,6 +85,18 @@ void copy_rows(Block<const T> x, Selection rows, Selection cols, const double* s
     const Index first = std::min(done, cols.count - width), last = width - L;
     T origin[kStretch];
     for (Index j = 0; j < width; ++j) origin[j] = shift ? T(shift[cols.first + first + j]) : T(0);
+    if (rows.is_range() && width <= 4 * L) {  // a short row in four vectors, with no inner loop
+      const Index at[] = {0, std::min(L, last), std::min(2 * L, last), last};
+      const Batch<T> origins[] = {load(origin), load(origin + at[1]), load(origin + at[2]),
+                                  load(origin + last)};
+      for (Index i = 0; i < rows.count; ++i) {
+        unroll<4>([&](int v) LINEAL_INLINE_LAMBDA {
+          (load(&x(rows.first + i, cols.first + first) + at[v]) - origins[v])
+              .store_unaligned(&out(i, first) + at[v]);
+        });
+      }
+      continue;
+    }
     for (Index i = 0; i < rows.count; ++i) {
       if (rows.list && i + kRowsAhead < rows.count) {
         prefetch(&x(rows[i + kRowsAhead], cols.first + first), width * sizeof(T));

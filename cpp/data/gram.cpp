@@ -37,9 +37,9 @@ struct Layout {
   }
 
   template <class T>
-  void pack_targets(Selection rows, Block<T> out) const {
+  void pack_targets(Selection rows, Block<T> out, bool ones = true) const {
     if (targets) data.y->copy(rows, Selection::all(targets), request.y_shift, out);
-    for (Index i = 0; i < rows.count; ++i) out(i, targets) = 1;
+    for (Index i = 0; i < rows.count && ones; ++i) out(i, targets) = 1;
   }
 
   void locate(Index position, Index end, Index capacity, Prefetcher& ahead) const {
@@ -81,7 +81,7 @@ void add_dense_rows(const Layout& layout, Index begin, Index end, std::vector<Ma
     parallel_segments(n, cached ? 0 : 2.0 * width, [&](Index first, Index length) {
       const Selection part = rows.slice(first, length);
       x.copy(part, layout.request.columns, layout.request.x_shift, tile.from(first, 0));
-      layout.pack_targets(part, tile.from(first, columns));
+      layout.pack_targets(part, tile.from(first, columns), at == begin || layout.weighted());
     });
     if (cached) layout.locate(at + n, end, capacity, ahead);
     ahead.pace(0.5 * double(layout.request.sets * n * width * width));

@@ -67,9 +67,8 @@ Vector for_each_tile(const Dataset& data, const Matrix& scores, const double* in
 struct Pass::Worker {
   std::unique_ptr<Tiles> tiles;
   TileSpace space;
-  Buffer<double> storage[3];
-  double* sums[3] = {};  // in the layout of Tiles, followed by the intercept's
-  Buffer<double> totals;
+  double* gradient = nullptr;  // in the layout of Tiles, followed by the intercept's
+  Buffer<double> gradient_space, diagonal, totals;
 };
 
 Pass::Pass(Dataset data, Vector shift, Index outputs, bool single)
@@ -85,30 +84,31 @@ double pass_cycles(const Dataset& data, Index outputs) {
 
 void Pass::run(const Coefficients* w, const double* intercept, int want, const Visitor& visit,
                PassSums& sums) {
-  const Index cols = data_.cols(), size = outputs_ * (cols + 1), lines[3] = {outputs_, 1, 1};
-  const bool wanted[3] = {bool(want & kGradient), bool(want & kDiagonal), bool(want & kDiagonal)};
-  Matrix* const results[3] = {&sums.gradient, &sums.first, &sums.second};
+  const Index cols = data_.cols(), size = outputs_ * (cols + 1);
+  const bool gradient = want & kGradient, diagonal = want & kDiagonal;
   const double cycles = pass_cycles(data_, outputs_);
   Index tasks = std::min(task_count(cycles), std::max<Index>(data_.rows.count, 1));
   if (want) tasks = std::min(tasks, 1 + Index(cycles / (4.0 * size)));
   if (data_.x->sparse()) data_.x->sparse()->by_row();  // transposes with every thread
   if (Index(workers_.size()) < tasks) workers_.resize(tasks);
+  if (gradient) sums.gradient.resize(outputs_, cols + 1);
+  const bool same_layout = outputs_ == 1 || data_.x->sparse();
 
   parallel_ranges(data_.rows.count, tasks, [&](Index task, Index begin, Index end) {
     Worker& me = workers_[task];
     if (!me.tiles) me.tiles = Tiles::open(*data_.x, data_or_null(shift_), outputs_, single_);
-    std::fill_n(me.totals.reserve(2 * outputs_ + 8), 2 * outputs_, 0.0);
-    for (Index s = 0; s < 3; ++s) {
-      if (!wanted[s]) continue;
-      if (task == 0) results[s]->resize(lines[s], cols + 1);
-      const Index length = lines[s] * (cols + 1);
-      const bool direct = task == 0 && (lines[s] == 1 || data_.x->sparse());
-      me.sums[s] = direct ? results[s]->data() : me.storage[s].reserve(length + 8);
-      std::fill_n(me.sums[s], length, 0.0);
+    const auto zeroed = [](Buffer<double>& space, Index count) {
+      std::fill_n(space.reserve(count + 8), count, 0.0);  // the margin keeps threads a line apart
+    };
+    zeroed(me.totals, 2 * outputs_);
+    if (diagonal) zeroed(me.diagonal, 2 * cols);
+    if (gradient) {
+      me.gradient =
+          task == 0 && same_layout ? sums.gradient.data() : me.gradient_space.reserve(size + 8);
+      std::fill_n(me.gradient, size, 0.0);
     }
     if (w) me.tiles->use(*w);
-    const Index capacity = me.tiles->capacity,
-                products = (w != nullptr) + wanted[0] + 2 * wanted[1];
+    const Index capacity = me.tiles->capacity, products = (w != nullptr) + gradient + 2 * diagonal;
     const auto tile_at = [&](Index at) {
       if (at < end) return data_.rows.slice(at, std::min(end - at, capacity));
       const Index first = next_.count * task / tasks;
@@ -118,51 +118,57 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
     for (Index at = begin, count = 0; at < end; at += capacity) {
       if (++count % 16 == 0 || size > 16384) check_interrupt();
       const Selection rows = std::exchange(next, tile_at(at + capacity));
-      Tile tile = me.space.prepare(data_, rows, outputs_, intercept, wanted[1]);
+      const auto sum = [&](const double* line) {
+        return Eigen::Map<const Vector>(line, rows.count).sum();
+      };
+      Tile tile = me.space.prepare(data_, rows, outputs_, intercept, diagonal);
       tile.position = at;
       tile.totals = me.totals.data();
       tile.x = me.tiles.get();
       me.tiles->load(rows, next, products);
       if (w) me.tiles->add_scores(tile.scores);
       visit(tile);
-      for (Index k = 0; wanted[1] && k < outputs_; ++k) {
-        me.totals[outputs_ + k] += Eigen::Map<const Vector>(tile.curvature[k], rows.count).sum();
-        if (k > 0) add_scaled(tile.curvature[0], 1, tile.curvature[k], rows.count);
+      if (gradient) {
+        me.tiles->add_gradient(tile.scores, me.gradient);
+        for (Index k = 0; k < outputs_; ++k)
+          me.gradient[outputs_ * cols + k] += sum(tile.scores[k]);
       }
-      for (Index s = 0; s < 3; ++s) {
-        if (!wanted[s]) continue;
-        const Lines<const double> factors = s == 0 ? tile.scores : tile.curvature.slice(0, 1);
-        me.tiles->add_gradient(factors, me.sums[s], s == 2);
-        for (Index k = 0; k < lines[s]; ++k) {
-          me.sums[s][lines[s] * cols + k] += Eigen::Map<const Vector>(factors[k], rows.count).sum();
+      if (diagonal) {
+        for (Index k = 0; k < outputs_; ++k) {
+          me.totals[outputs_ + k] += sum(tile.curvature[k]);
+          if (k > 0) add_scaled(tile.curvature[0], 1, tile.curvature[k], rows.count);
         }
+        me.tiles->add_diagonal(tile.curvature[0], me.diagonal.data());
       }
     }
   });
 
-  sums.totals.setZero(outputs_);
-  if (wanted[1]) sums.curvature.setZero(outputs_);
-  for (Index t = 0; t < tasks; ++t) {
-    if (wanted[1])
-      sums.curvature += Eigen::Map<const Vector>(&workers_[t].totals[outputs_], outputs_);
-    sums.totals += Eigen::Map<const Vector>(workers_[t].totals.data(), outputs_);
+  const auto total = [&](Index length, auto&& part) {
+    double* first = part(workers_[0]);
+    parallel_segments(length, 2.0 * (tasks - 1), [&](Index begin, Index count) {
+      for (Index t = 1; t < tasks; ++t)
+        add_scaled(first + begin, 1, part(workers_[t]) + begin, count);
+    });
+    return first;
+  };
+  using View = Eigen::Map<const Matrix>;
+  const View totals(total(2 * outputs_, [](Worker& one) { return one.totals.data(); }), outputs_,
+                    2);
+  sums.totals = totals.col(0);
+  if (gradient) {
+    const double* g = total(size, [](Worker& one) { return one.gradient; });
+    if (!same_layout)
+      sums.gradient << View(g, cols, outputs_).transpose(), View(g + cols * outputs_, outputs_, 1);
   }
-  for (Index s = 0; s < 3; ++s) {
-    if (wanted[s]) reduce(tasks, s, *results[s]);
+  if (diagonal) {
+    const double* d = total(2 * cols, [](Worker& one) { return one.diagonal.data(); });
+    const Matrix both = data_.x->sparse() ? Matrix(View(d, 2, cols)) : View(d, cols, 2).transpose();
+    sums.curvature = totals.col(1);
+    sums.first.resize(1, cols + 1);
+    sums.second.resize(1, cols + 1);
+    sums.first << both.row(0), sums.curvature.sum();
+    sums.second << both.row(1), sums.curvature.sum();
   }
-}
-
-void Pass::reduce(Index tasks, Index which, Matrix& out) const {
-  double* total = workers_[0].sums[which];
-  parallel_segments(out.size(), 2.0 * (tasks - 1), [&](Index begin, Index length) {
-    for (Index t = 1; t < tasks; ++t) {
-      add_scaled(total + begin, 1, workers_[t].sums[which] + begin, length);
-    }
-  });
-  if (total == out.data()) return;
-  const Index cols = data_.cols();
-  out.leftCols(cols) = Eigen::Map<const Matrix>(total, cols, outputs_).transpose();
-  out.col(cols) = Eigen::Map<const Vector>(total + cols * outputs_, outputs_);
 }
 
 }  // namespace lineal

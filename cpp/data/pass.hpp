@@ -84,7 +84,6 @@ class Pass {
 
  private:
   struct Worker;
-  void reduce(Index tasks, Index which, Matrix& out) const;
 
   Dataset data_;
   Selection next_;

@@ -14,21 +14,25 @@ template <class I>
 bool check_lines(const Compressed& matrix, Index begin, Index end) {
   using Unsigned = std::make_unsigned_t<I>;
   const I* index = static_cast<const I*>(matrix.index);
-  std::vector<bool> seen;
+  const Index from = matrix.starts[begin], to = matrix.starts[end];
+  if (from == to) return false;
+  Unsigned largest = Unsigned(index[from]);
+  Index descents = 0;  // sorted lines have them only where they meet
+  for (Index e = from + 1; e < to; ++e) {
+    largest = std::max(largest, Unsigned(index[e]));
+    descents += index[e] <= index[e - 1];
+  }
+  if (largest >= Unsigned(matrix.width)) {
+    throw std::invalid_argument("The sparse matrix is corrupt: an index is out of bounds.");
+  }
+  for (Index line = begin + 1; line < end; ++line) {
+    const Index e = matrix.starts[line];
+    if (e > from && matrix.length(line) > 0) descents -= index[e] <= index[e - 1];
+  }
+  std::vector<bool> seen(descents ? matrix.width : 0);
   bool repeats = false;
-  for (Index line = begin; line < end; ++line) {
+  for (Index line = begin; line < end && descents && !repeats; ++line) {
     const Index first = matrix.starts[line], last = matrix.starts[line + 1];
-    if (first == last) continue;
-    Unsigned largest = Unsigned(index[first]), unsorted = 0;
-    for (Index e = first + 1; e < last; ++e) {
-      largest = std::max(largest, Unsigned(index[e]));
-      unsorted |= index[e] <= index[e - 1];
-    }
-    if (largest >= Unsigned(matrix.width)) {
-      throw std::invalid_argument("The sparse matrix is corrupt: an index is out of bounds.");
-    }
-    if (!unsorted || repeats) continue;
-    seen.resize(matrix.width);
     for (Index e = first; e < last; ++e) {
       repeats |= seen[index[e]];
       seen[index[e]] = true;
@@ -40,8 +44,8 @@ bool check_lines(const Compressed& matrix, Index begin, Index end) {
 
 }  // namespace
 
-Line Compressed::line(Index i, std::int32_t* index_space, double* value_space) const {
-  const Index first = starts[i], count = length(i);
+Line Compressed::entries(Index first, Index count, std::int32_t* index_space,
+                         double* value_space) const {
   Line result{index_space, value_space, count};
   if (count == 0) {
     static constexpr std::int32_t kNone = 0;  // a null index would mean a dense line
@@ -181,6 +185,18 @@ SparseRows::SparseRows(const SparseSource& source, const double* shift)
 
 const std::vector<Line>& SparseRows::load(Selection rows) {
   const Index extra = Index(shifted_.size());
+  if (!extra && rows.is_range()) {  // one stretch of entries, converted at once
+    const Index* starts = &matrix_.starts[rows.first];
+    const Index count = starts[rows.count] - starts[0], space = matrix_.is_native() ? 0 : count;
+    const Line all =
+        matrix_.entries(starts[0], count, index_.reserve(space), value_.reserve(space));
+    lines_.resize(rows.count);
+    for (Index i = 0; i < rows.count; ++i) {
+      lines_[i] = {all.index + (starts[i] - starts[0]), all.value + (starts[i] - starts[0]),
+                   starts[i + 1] - starts[i]};
+    }
+    return lines_;
+  }
   Index space = 0;
   if (extra || !matrix_.is_native()) {
     for (Index i = 0; i < rows.count; ++i) space += matrix_.length(rows[i]) + extra;

@@ -23,8 +23,11 @@ struct Compressed {
   Index length(Index line) const { return starts[line + 1] - starts[line]; }
   bool is_native() const { return !wide_index && dtype == Dtype::f64; }
 
-  // The line in place if its types allow, else converted into the space given.
-  Line line(Index i, std::int32_t* index_space, double* value_space) const;
+  // In place if their types allow, else converted into the space given.
+  Line entries(Index first, Index count, std::int32_t* index_space, double* value_space) const;
+  Line line(Index i, std::int32_t* index_space, double* value_space) const {
+    return entries(starts[i], length(i), index_space, value_space);
+  }
 
   // Calls span(address, bytes) on the indices and on the values of a line's first `most` entries.
   template <class Span>

@@ -58,18 +58,23 @@ class DenseTiles final : public Tiles {
     add_products({norms, 1, 0}, narrowed({factors, 1, 0}, cols_), squares());
   }
 
-  void add_gradient(Lines<const double> r, double* gradient, bool squared) override {
-    const Lines<const T> x = squared ? squares() : x_;
-    const Lines<double> g{gradient, r.count, cols_};
-    if (by_columns_) {
-      add_dots<T>(g, narrowed(r, rows_), x, rows_, {.ahead = &ahead_});
-    } else {
-      add_combinations<T>(g, narrowed(r, rows_), 1, x, cols_, {.ahead = &ahead_});
-    }
+  void add_gradient(Lines<const double> r, double* gradient) override {
+    add_transposed(gradient, narrowed(r, rows_), x_);
+  }
+
+  void add_diagonal(const double* c, double* sums) override {
+    const Lines<const T> factors = narrowed({c, 1, 0}, rows_);
+    add_transposed(sums, factors, x_);
+    add_transposed(sums + cols_, factors, squares());
   }
 
  private:
   static constexpr Index kColumnsAtOnce = 32;
+
+  void add_transposed(double* out, Lines<const T> r, Lines<const T> x) {
+    if (by_columns_) return add_dots<T>({out, r.count, cols_}, r, x, rows_, {.ahead = &ahead_});
+    add_combinations<T>({out, r.count, cols_}, r, 1, x, cols_, {.ahead = &ahead_});
+  }
 
   void add_products(Lines<double> out, Lines<const T> w, Lines<const T> x) {
     if (!by_columns_) return add_dots<T>(out, w, x, cols_, {.ahead = &ahead_});
@@ -132,12 +137,25 @@ class DenseTiles final : public Tiles {
 class SparseTiles final : public Tiles {
  public:
   SparseTiles(const SparseSource& source, const double* shift, Index outputs)
-      : reader_(source, shift), outputs_(outputs), row_(outputs) {
+      : reader_(source, shift),
+        outputs_(outputs),
+        cols_(source.cols),
+        entries_(source.entries()),
+        row_(outputs) {
     const double per_row = source.entries() / double(source.rows) * double(outputs);
     capacity = round_up(std::clamp<Index>(Index(2048 / (per_row + 1)), 8, 256), 8);
   }
 
-  void use(Coefficients w) override { w_ = w; }
+  // Repacking pays when each coefficient is read several times.
+  void use(Coefficients w) override {
+    w_ = w;
+    if (is_packed() || entries_ < 2.0 * cols_) return;
+    double* copy = w_space_.reserve(outputs_ * cols_);
+    for (Index j = 0; j < cols_; ++j) {
+      for (Index k = 0; k < outputs_; ++k) copy[j * outputs_ + k] = w(k, j);
+    }
+    w_ = {copy, false, 1, outputs_};
+  }
 
   void load(Selection rows, Selection next, Index) override {
     x_ = &reader_.load(rows);
@@ -146,8 +164,7 @@ class SparseTiles final : public Tiles {
 
   void add_scores(Lines<double> scores) override {
     const auto* w = static_cast<const double*>(w_.data);
-    const bool packed =
-        !w_.single && w_.column_stride == outputs_ && (outputs_ == 1 || w_.output_stride == 1);
+    const bool packed = is_packed();
     for (Index i = 0; const Line& x : *x_) {
       if (next_.list && i < next_.count) reader_.expect(next_[i]);
       if (!packed) {
@@ -171,13 +188,21 @@ class SparseTiles final : public Tiles {
     }
   }
 
-  void add_gradient(Lines<const double> r, double* gradient, bool squared) override {
-    for (Index i = 0; Line x : *x_) {
-      if (squared) {
-        double* squares = square_space_.reserve(x.count);
-        for (Index e = 0; e < x.count; ++e) squares[e] = x.value[e] * x.value[e];
-        x.value = squares;
+  void add_diagonal(const double* c, double* sums) override {
+    for (const Line& x : *x_) {
+      const double factor = *c++;
+      for (Index e = 0; e < x.count; ++e) {
+        prefetch(sums + 2 * Index(x.index[std::min(e + 16, x.count - 1)]));
+        double* pair = sums + 2 * Index(x.index[e]);
+        const double weighted = factor * x.value[e];
+        pair[0] += weighted;
+        pair[1] += weighted * x.value[e];
       }
+    }
+  }
+
+  void add_gradient(Lines<const double> r, double* gradient) override {
+    for (Index i = 0; const Line& x : *x_) {
       if (r.count == 1) {
         add_scaled(gradient, r[0][i], x);
       } else {
@@ -189,12 +214,17 @@ class SparseTiles final : public Tiles {
   }
 
  private:
+  bool is_packed() const {
+    return !w_.single && w_.column_stride == outputs_ && (outputs_ == 1 || w_.output_stride == 1);
+  }
+
   SparseRows reader_;
-  const Index outputs_;
+  const Index outputs_, cols_;
+  const double entries_;
   const std::vector<Line>* x_ = nullptr;
   Selection next_;
   Coefficients w_{};
-  Buffer<double> row_, square_space_;
+  Buffer<double> row_, w_space_;
 };
 
 }  // namespace

@@ -42,8 +42,12 @@ class Tiles {
   // norms[i] += the sum of factors[j] x(i, j)^2.
   virtual void add_square_norms(const double* factors, double* norms) = 0;
 
-  // gradient += r X, or r (X * X) if `squared`. `r` has one line, or one for each output.
-  virtual void add_gradient(Lines<const double> r, double* gradient, bool squared) = 0;
+  // gradient += r X
+  virtual void add_gradient(Lines<const double> r, double* gradient) = 0;
+
+  // Adds c X and c (X * X) to `sums`: one after the other for a dense source, and interleaved for a
+  // sparse one.
+  virtual void add_diagonal(const double* c, double* sums) = 0;
 };
 
 }  // namespace lineal

@@ -42,7 +42,9 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   if (shift_.isZero(0)) shift_.resize(0);
   if (full || !batches.by_rows()) pass_.emplace(data, shift_, outputs_);
   if (full) {
-    accelerated_.emplace(theta_, curvature_, batches.intercept ? offset : Vector());
+    const Vector centre = batches.intercept ? offset : Vector();
+    accelerated_.emplace(theta_, curvature_, centre,
+                         std::clamp(largest_eigenvalue(centre), 1.0, cols_ + 1.0));
     return;
   }
 
@@ -62,7 +64,7 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   const double trace = std::max(1e-12, curvature_.dot(metric_)), size = double(batches.size);
   const double shared = batches.size == 1      ? 0
                         : data.rows.count < 64 ? trace
-                                               : std::min(trace, largest_eigenvalue());
+                                               : std::min(trace, largest_eigenvalue({}));
   rate_ = 1 / (shared * (1 - 1 / size) + 2 * trace / size);
   if (batches.by_rows()) rarity_.setOnes(cols_);
   if (batches.by_rows() && data.x->sparse()) {
@@ -79,8 +81,8 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   if (!start.isZero(0)) remember_residuals();  // noisy steps would throw a warm start away
 }
 
-// By power iteration on a sample, which errs on the high side.
-double AutomaticDescent::largest_eigenvalue() const {
+// By power iteration on a sample, which errs on the high side. The columns are taken less `offset`.
+double AutomaticDescent::largest_eigenvalue(const Vector& offset) const {
   const Dataset& data = batches_.data;
   Dataset sample = data.with_rows(
       spread_sample(data.rows, std::max<Index>(512, std::min<Index>(batches_.size, 4096))));
@@ -92,10 +94,11 @@ double AutomaticDescent::largest_eigenvalue() const {
   Random random(1);
   Vector v = Vector::NullaryExpr(cols_ + 1, [&] { return random.uniform() - 0.3; });
   for (int round = 0; round < 6; ++round) {
-    pass.run(
-        root.cwiseProduct(v.normalized()).transpose(), Pass::kGradient,
-        [&](const Tile& tile) { loss->derive(tile); }, sums);
-    v = root.cwiseProduct(flat(sums.gradient)) / sample.total_weight();
+    Matrix direction = root.cwiseProduct(v.normalized()).transpose();
+    move_origin(direction, offset, -1);
+    pass.run(direction, Pass::kGradient, [&](const Tile& tile) { loss->derive(tile); }, sums);
+    flat(sums.gradient).head(offset.size()) -= sums.gradient(0, cols_) * offset;
+    v = root.cwiseProduct(flat(sums.gradient)) / (sample.total_weight() + 1e-300);
   }
   return v.allFinite() ? v.norm() : kInfinity;
 }

@@ -28,7 +28,7 @@ class AutomaticDescent {
   double rate() const { return rate_; }  // of the last epoch, in the scaled coordinates
 
  private:
-  double largest_eigenvalue() const;
+  double largest_eigenvalue(const Vector& offset) const;
   void remember_residuals();
   double rate_at(Index batch) const;
   double full_step(double* path);

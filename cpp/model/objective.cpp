@@ -132,7 +132,9 @@ void LocalObjective::evaluate(const Matrix& theta, int want, PassSums& sums) {
 
 bool LocalObjective::keeps_scores() const {
   return !loss->is_quadratic() &&
-         (data_.x->sparse() ? data_.entries_per_row() > 30 : outputs() > 5 && cols > 200);
+         (data_.x->sparse()
+              ? data_.entries_per_row() > 30
+              : cols > 200 && (outputs() > 5 || double(rows) * cols < 2e6 || cols > rows));
 }
 
 double LocalObjective::advance(const Matrix& direction, const Slopes& slopes, int want,
@@ -151,11 +153,19 @@ double LocalObjective::advance(const Matrix& direction, const Slopes& slopes, in
     });
     return loss_slope[0] + slopes.penalty + length * slopes.penalty_curvature;
   };
+  const auto descends = [&](double length) {
+    const Vector losses = for_each_tile(data_, scores_, nullptr, false, [&](const Tile& tile) {
+      tile.add_scores(change_, -length);
+      loss->derive(tile);
+    });
+    return losses.sum() + length * (slopes.penalty + length * slopes.penalty_curvature / 2) <=
+           slopes.ceiling;
+  };
   // Secant steps on the slope, kept well inside a bracket.
   double low = 0, low_slope = slopes.total, high = kInfinity, high_slope = 0, length = 1;
   for (int attempt = 0; attempt < 40; ++attempt) {
     const double slope = slope_at(length);
-    if (std::abs(slope) <= -0.03 * slopes.total) break;
+    if (std::abs(slope) <= -0.03 * slopes.total && (slope <= 0 || descends(length))) break;
     if (slope < 0) {
       low = length;
       low_slope = slope;

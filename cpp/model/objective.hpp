@@ -21,6 +21,7 @@ class Objective {
  public:
   struct Slopes {
     double total, penalty, penalty_curvature;
+    double ceiling;  // that the loss plus the penalty's change must stay below
   };
 
   virtual ~Objective() = default;

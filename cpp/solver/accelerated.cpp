@@ -2,8 +2,11 @@
 
 namespace lineal {
 
-Accelerated::Accelerated(const Matrix& start, Vector curvature, Vector mean)
-    : curvature_(std::move(curvature)), mean_(std::move(mean)), probe_(start) {
+Accelerated::Accelerated(const Matrix& start, Vector curvature, Vector mean, double lipschitz)
+    : curvature_(std::move(curvature)),
+      mean_(std::move(mean)),
+      probe_(start),
+      lipschitz_(lipschitz) {
   move_origin(probe_, mean_, 1);
   iterate_ = probe_;
 }

@@ -10,8 +10,8 @@ namespace lineal {
 class Accelerated {
  public:
   // `curvature` has one entry for each column and the intercept; 0 leaves that parameter alone.
-  // `mean` may be empty.
-  Accelerated(const Matrix& start, Vector curvature, Vector mean);
+  // `mean` may be empty. `lipschitz` is a first guess at the scaled Hessian's norm.
+  Accelerated(const Matrix& start, Vector curvature, Vector mean, double lipschitz = 1);
 
   Matrix probe() const { return uncentred(probe_); }  // where the next gradient is wanted
   Matrix iterate() const { return uncentred(iterate_); }
@@ -24,7 +24,7 @@ class Accelerated {
 
   Vector curvature_, mean_;
   Matrix probe_, iterate_, last_probe_, last_gradient_, last_iterate_;
-  double lipschitz_ = 1, momentum_ = 1;
+  double lipschitz_, momentum_ = 1;
 };
 
 // Goes on from problem.point until the duality gap is small.

@@ -90,7 +90,7 @@ class ColumnProblem final : public CompositeProblem {
                         intercept ? Vector(gradient.col(cols)) : Vector());
 
     // Epochs on the data until they have cost as much as the Hessian, which then finishes.
-    const double pass = pass_cycles(data_, rows_.outputs) * 0.7;
+    const double pass = pass_cycles(data_, rows_.outputs) * 0.7 + 2e5;
     const Index allowed =
         subproblem.rough
             ? std::min(subproblem.max_epochs, std::max(Index{1}, Index(pass / model.epoch_cycles)))

@@ -28,11 +28,11 @@ Plan plan_preconditioner(const Objective& objective, double allowance, double ef
     const Plan blocks = plan(Structure::kBlocks, Coupling::kEachOutput, width, outputs, 3 * width);
     if (blocks.cost <= allowance) return blocks;
   }
-  return {};
+  return {Structure::kDiagonal, 0, 1 / outputs};
 }
 
 Preconditioner::Preconditioner(Objective& objective, const Plan& plan, const Matrix& theta,
-                               const PassSums& sums, bool intercept)
+                               const PassSums& sums, bool intercept, double least_curvature)
     : plan(plan),
       outputs_(objective.outputs()),
       cols_(objective.cols),
@@ -40,10 +40,11 @@ Preconditioner::Preconditioner(Objective& objective, const Plan& plan, const Mat
       softmax_(objective.loss->is_softmax()) {
   if (plan.structure == Structure::kDiagonal) {
     const double total = sums.curvature.sum();
-    curvature_ = sums.curvature.cwiseMax(1e-4 * total / outputs_ + 1e-300);
+    curvature_ =
+        sums.curvature.cwiseMax(std::max(1e-2 * total, least_curvature) / outputs_ + 1e-300);
     const Vector first = sums.first.row(0).head(cols_), second = sums.second.row(0).head(cols_);
     mean_ = intercept && total > 0 ? Vector(first / total) : Vector::Zero(cols_);
-    spread_ = (second - first.cwiseProduct(mean_)).cwiseMax(1e-12 * second) / curvature_.sum();
+    spread_ = (second - first.cwiseProduct(mean_)).cwiseMax(1e-12 * second) / (total + 1e-300);
     return;
   }
   const bool full = plan.structure == Structure::kFull;

@@ -23,9 +23,10 @@ Plan plan_preconditioner(const Objective& objective, double allowance, double ef
 
 class Preconditioner {
  public:
-  // `sums` are those of a pass at theta, with the diagonal unless the plan uses every row.
+  // `sums` are those of a pass at theta, with the diagonal unless the plan uses every row. A
+  // diagonal takes the rows' total curvature to be at least `least_curvature`.
   Preconditioner(Objective& objective, const Plan& plan, const Matrix& theta, const PassSums& sums,
-                 bool intercept);
+                 bool intercept, double least_curvature = 0);
 
   // Must be called before apply().
   void set_penalty(const Vector& l2);

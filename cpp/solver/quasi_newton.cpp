@@ -72,7 +72,9 @@ bool QuasiNewton::needs_diagonal(const Plan& plan) const { return plan.rows < ob
 void QuasiNewton::rebuild(const Plan& plan) {
   if (needs_diagonal(plan) && !now_.has_diagonal) evaluate(now_, true);
   preconditioner_.reset();
-  preconditioner_.emplace(objective_, plan, now_.theta, now_.sums, options_.intercept);
+  // After an overshoot on separable data the curvature vanishes, but only until the next step.
+  preconditioner_.emplace(objective_, plan, now_.theta, now_.sums, options_.intercept,
+                          0.05 * now_.value);
   preconditioner_->set_penalty(l2_);
 }
 
@@ -87,9 +89,9 @@ double QuasiNewton::search_line(const Matrix& direction, double slope, bool diag
               -d.cwiseProduct(now_.theta.middleCols(at, n)).colwise().sum().dot(l2_.segment(at, n)),
               d.colwise().squaredNorm().dot(l2_.segment(at, n)));
         });
-    const double length =
-        objective_.advance(direction, {-slope, penalty[0], penalty[1]},
-                           Pass::kGradient | (diagonal ? Pass::kDiagonal : 0), trial_.sums);
+    const double length = objective_.advance(
+        direction, {-slope, penalty[0], penalty[1], now_.sums.totals.sum() + noise},
+        Pass::kGradient | (diagonal ? Pass::kDiagonal : 0), trial_.sums);
     combine(trial_.theta, now_.theta, -length, direction);
     add_penalty(trial_, diagonal);
     if (trial_.value <= now_.value + noise) return length;
@@ -258,9 +260,11 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
                                  ? std::log(shrink) / -std::log(contraction)
                                  : kInfinity;
     const bool far = decrement > 0.02 * now_.value;  // the curvature is about to change
-    const double wait = next.structure == Structure::kFull
-                            ? next.cost / 3
-                            : std::max({2.0, next.cost / 2, (spent_ > 0 ? 0.3 : 0.75) * iteration});
+    const double wait =
+        next.structure == Structure::kFull
+            ? next.cost / 3
+            : std::max({2.0, next.cost * (next.structure == Structure::kDiagonal ? 4 : 0.5),
+                        (spent_ > 0 ? 0.3 : 0.75) * iteration});
     const bool refresh =
         fit.converged || (age + 1 >= wait && (far || (iteration > 0 && remaining > next.cost + 2)));
 

@@ -31,7 +31,7 @@ Choice choose(const CompositeProblem& problem, const Penalty& penalty, Selection
         choice.coordinates.push_back({k, j});
       } else if (pull > 0.85 * shrinkage.l1 && problem.curvature[j] > 0) {
         candidates.push_back({(pull - shrinkage.l1) / std::sqrt(problem.curvature[j]), {k, j}});
-        choice.violators += pull > shrinkage.l1;
+        choice.violators += pull > shrinkage.l1 * (1 + 1e-10);  // a repeated column ties
       }
     }
   }
@@ -153,7 +153,7 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
     if (gap < 0.9 * best_gap) idle = 0;
     best_gap = std::min(best_gap, gap);
     // Where steps are cheap, go on until the coefficients too have all their digits.
-    const bool exact = options.tol <= kDefaultTol;
+    const bool exact = options.tol <= kDefaultTol * (problem.cheap ? 100 : 1);
     const bool polish = exact && problem.cheap && gap > 1e-3 * allowed && polished < 2;
     polished += converged;
     if ((converged && !polish) || epochs >= options.max_iter || idle > 8) break;
@@ -169,7 +169,9 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
     Choice choice = choose(problem, penalty, columns);
     const Index chosen = Index(choice.coordinates.size());
     // Precision is wasted while the set is still changing, or the model is still rough.
-    const bool settled = choice.complete && (step == 0 || choice.violators <= chosen / 50);
+    const bool settled =
+        choice.complete &&
+        (step == 0 || choice.violators <= chosen / 50 + std::max<Index>(0, step - 8) * 2);
     if (settled && step > 0 && gap > 0.2 * earlier_gap) problem.sharpen();
     const double share = !settled            ? 0.05
                          : problem.quadratic ? 0

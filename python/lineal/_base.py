@@ -39,10 +39,7 @@ class LinearModel(BaseEstimator):
     fit_intercept: bool
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {
-            k: v.state() if isinstance(v, (core.Moments, core.Stream)) else v
-            for k, v in self.__dict__.items()
-        }
+        state = {k: v.state() if isinstance(v, (core.Moments, core.Stream)) else v for k, v in self.__dict__.items()}
         state.pop("_checked", None)
         return state | {"_lineal_format": FORMAT_VERSION}
 
@@ -50,9 +47,7 @@ class LinearModel(BaseEstimator):
         state = dict(state)
         version = state.pop("_lineal_format")
         if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This model was saved in format {version}, by a newer lineal. Upgrade to load it."
-            )
+            raise ValueError(f"This model was saved in format {version}, by a newer lineal. Upgrade to load it.")
         if state.get("_moments") is not None:
             state["_moments"] = core.Moments(state["_moments"])
         if state.get("_stream") is not None:
@@ -91,16 +86,12 @@ class LinearModel(BaseEstimator):
     def _feature_names(self) -> list[str]:
         return list(self.__dict__.get("feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
 
-    def _coefficient_names(self) -> list[str]:
-        return self._feature_names()
+    def _coefficient_names(self, features: Any = None) -> list[str]:
+        return self._feature_names() if features is None else list(features)
 
     def _dense_coef(self) -> Array:
         coef: Any = self.coef_
-        return (
-            coef
-            if type(coef) is np.ndarray
-            else np.asarray(coef.toarray() if sparse.issparse(coef) else coef)
-        )
+        return coef if type(coef) is np.ndarray else np.asarray(coef.toarray() if sparse.issparse(coef) else coef)
 
     def _theta(self) -> Floats:
         """The parameters, outputs × (features + 1), with the intercept last."""
@@ -124,6 +115,7 @@ class LinearModel(BaseEstimator):
         if "coef_" not in state:
             check_is_fitted(self)
         threads = thread_count(self.n_jobs)
+        source: Array | core.Source
         if (
             type(X) is np.ndarray
             and X.ndim == 2
@@ -241,7 +233,5 @@ class Classifier(ClassifierMixin, SparseCoefficients):
             _parameters.check(type(self).__name__, "threshold", self.threshold, self._rules["threshold"])
             positive = self._respond_to(source, PROBABILITIES, threads)[:, 1] > np.float64(self.threshold)
             return self.classes_.take(positive.astype(np.intp))
-        result = core.predict(
-            source, self._dense_coef(), self.intercept_, response, self._one_vs_rest, True, threads
-        )
+        result = core.predict(source, self._dense_coef(), self.intercept_, response, self._one_vs_rest, True, threads)
         return self.classes_.take(result) if response == CLASS else result

@@ -1,7 +1,6 @@
 """What the cross-validated estimators share: the search over folds, and the choice."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any
@@ -44,9 +43,7 @@ class Search:
         ratio, place = map(int, np.unravel_index(np.nanargmax(mean), mean.shape))
         if rule == "1se" and len(scores) > 1:
             error = scores[:, ratio, place].std(ddof=1) / np.sqrt(len(scores))
-            place = int(
-                np.argmax(np.where(mean[ratio] >= mean[ratio, place] - error, strengths[ratio], -np.inf))
-            )
+            place = int(np.argmax(np.where(mean[ratio] >= mean[ratio, place] - error, strengths[ratio], -np.inf)))
         return ratio, place
 
 
@@ -79,7 +76,7 @@ class CrossValidated(LinearModel):
     ) -> Search:
         shape = (len(folds), *grids.shape)
         search = Search(np.empty(shape), np.empty(shape, dtype=np.int32), [[] for _ in folds], 0)
-        with _report.progress_bar(self, "fit", search.scores.size) if self.verbose else nullcontext() as bar:
+        with _report.counting_fits(self, search.scores.size, self.verbose) as advance:
             for f, fold in enumerate(folds):
                 solvers, score = (
                     model._solvers(fold.train, refine=False),
@@ -96,8 +93,7 @@ class CrossValidated(LinearModel):
                         search.iterations[f, r, places] = [max(1, *result.iterations) for _, result in group]
                         search.passes += sum(result.passes for _, result in group)
                         kept.update({place: result.theta for place, result in group if keep})
-                        if bar is not None:
-                            bar.update(len(group))
+                        advance(len(group))
                     if keep:
                         search.thetas[f].append(np.array([kept[place] for place in range(len(grid))]))
         return search
@@ -126,9 +122,7 @@ def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any) -> Callable[[F
     if isinstance(scoring, str) and scoring in _FROM_SQUARED_ERRORS and not len(test.classes):
         return lambda thetas: _FROM_SQUARED_ERRORS[scoring](_folds.squared_errors(test, thetas), test)
     if not isinstance(test, LocalRows):
-        raise ValueError(
-            f"With Dask input, scoring must be one of {list(_FROM_SQUARED_ERRORS)}; got {scoring!r}."
-        )
+        raise ValueError(f"With Dask input, scoring must be one of {list(_FROM_SQUARED_ERRORS)}; got {scoring!r}.")
     if scoring == "neg_log_loss":
         return lambda thetas: [-_folds.errors(model, test, theta) for theta in thetas]
     scorer = get_scorer(scoring)

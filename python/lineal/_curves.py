@@ -1,7 +1,6 @@
 """Learning and validation curves."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -38,9 +37,7 @@ class LearningCurve:
     @cached_property
     def diagnosis(self) -> str:
         """One of "high bias", "high variance" and "good fit"; found when first read."""
-        return diagnose(
-            self.train_errors[-1].mean(), self.validation_errors[-1].mean(), self._sample, self.metric
-        )
+        return diagnose(self.train_errors[-1].mean(), self.validation_errors[-1].mean(), self._sample, self.metric)
 
     @property
     def advice(self) -> str:
@@ -78,16 +75,12 @@ class _Experiment:
 
     def __init__(self, estimator: Any, X: Data, y: Data, sample_weight: Data, cv: Any, groups: Data) -> None:
         if is_dask(X):
-            raise TypeError(
-                "Learning and validation curves take no Dask input. Use a sample that fits in memory."
-            )
+            raise TypeError("Learning and validation curves take no Dask input. Use a sample that fits in memory.")
         self.estimator, self.classifier = estimator, is_classifier(estimator)
         self.X, self.y = indexable(X, _targets.as_array(y, "y"))
         self.weights = _targets.read_weights(sample_weight, len(self.y))
         self.codes = _targets.read_labels(self.y, len(self.y))[1] if self.classifier else None
-        self.splits = _folds.split(
-            cv, self.X, self.y if self.codes is None else self.codes, groups, self.classifier
-        )
+        self.splits = _folds.split(cv, self.X, self.y if self.codes is None else self.codes, groups, self.classifier)
         self.metric = (
             "mean squared error"
             if not self.classifier
@@ -126,23 +119,21 @@ class _Experiment:
             parts += [whole.subset(test), *(whole.subset(train[start:end]) for start, end in pairwise(ends))]
         pieces = iter(_folds.summarised(whole, parts))
         for (train, _), ends in zip(self.splits, cuts, strict=True):
-            test, summary, theta = next(pieces), None, None
+            held, summary, theta = next(pieces), None, None
             for end in ends[1:]:
                 if (added := next(pieces).summary) is not None:
                     summary = added if summary is None else summary.merged(added, whole.threads)
                 chosen = train[:end] if summary is not None else np.sort(train[:end])
                 plain = replace(whole.subset(chosen), summary=summary)
                 rows = plain if class_weight is None else _folds.training_rows(whole, chosen, class_weight)
-                _folds.require_weight([rows, test])
+                _folds.require_weight([rows, held])
                 theta = model._checked_solve(
                     rows, model._solvers(rows, refine=False), theta if self.classifier else None
                 ).theta
-                yield _folds.errors(model, plain, theta), _folds.errors(model, test, theta)
+                yield _folds.errors(model, plain, theta), _folds.errors(model, held, theta)
 
     def _copied(self, estimator: Any, sizes: Array | None) -> Any:
-        name = (
-            f"{estimator.steps[-1][0]}__sample_weight" if isinstance(estimator, Pipeline) else "sample_weight"
-        )
+        name = f"{estimator.steps[-1][0]}__sample_weight" if isinstance(estimator, Pipeline) else "sample_weight"
         for train, test in self.splits:
             held = _safe_indexing(self.X, test)
             for size in [len(train)] if sizes is None else sizes:
@@ -162,11 +153,7 @@ class _Experiment:
         elif self.classifier:
             losses = model.predict(X) != y.ravel()
         else:
-            losses = (
-                np.square(np.reshape(model.predict(X), y.shape) - y.astype(float))
-                .reshape(len(y), -1)
-                .mean(axis=1)
-            )
+            losses = np.square(np.reshape(model.predict(X), y.shape) - y.astype(float)).reshape(len(y), -1).mean(axis=1)
         return float(np.average(losses, weights=None if self.weights is None else self.weights[rows]))
 
     def shuffle(self, random_state: Any) -> None:
@@ -191,14 +178,8 @@ def _absolute_sizes(train_sizes: Any, most: int) -> Array:
         or not len(sizes)
         or not (sizes.min() > 0 and sizes.max() <= limit)
     ):
-        raise ValueError(
-            f"train_sizes must be fractions in (0, 1] or counts in (0, {most}]; got {train_sizes!r}."
-        )
+        raise ValueError(f"train_sizes must be fractions in (0, 1] or counts in (0, {most}]; got {train_sizes!r}.")
     return np.unique(np.clip((sizes * most).astype(int), 1, most) if sizes.dtype.kind == "f" else sizes)
-
-
-def _progress(estimator: Any, total: int, verbose: bool) -> Any:
-    return _report.progress_bar(estimator, "fit", total) if verbose else nullcontext()
 
 
 def learning_curve(
@@ -230,10 +211,8 @@ def learning_curve(
         experiment.shuffle(random_state)
         if experiment.codes is not None:
             sizes = np.unique(np.maximum(sizes, experiment.codes.max() + 1))
-    with _progress(estimator, len(sizes) * len(experiment.splits), verbose) as bar:
-        train, validation = experiment.nested_errors(
-            estimator, sizes, lambda: bar is not None and bar.update()
-        )
+    with _report.counting_fits(estimator, len(sizes) * len(experiment.splits), verbose) as advance:
+        train, validation = experiment.nested_errors(estimator, sizes, advance)
     sample = Sample.of(estimator, experiment.X, experiment.y, experiment.weights)
     return LearningCurve(sizes, train, validation, experiment.metric, sample)
 
@@ -256,8 +235,7 @@ def validation_curve(
         raise ValueError("param_range must be a list of at least one value.")
     models = [clone(estimator).set_params(**{param_name: value}) for value in values.tolist()]
     errors = np.empty((2, len(values), len(experiment.splits)))
-    with _progress(estimator, errors[0].size, verbose) as bar:
-        advance = lambda: bar is not None and bar.update()  # noqa: E731
+    with _report.counting_fits(estimator, errors[0].size, verbose) as advance:
         if isinstance(estimator, ExactModel) and param_name in ("alpha", "C"):
             for model in models:
                 model._begin()
@@ -266,12 +244,8 @@ def validation_curve(
             folds = _folds.make_folds(whole, experiment.splits, getattr(model, "class_weight", None))[1]
             for f, (fold, (train, _)) in enumerate(zip(folds, experiment.splits, strict=True)):
                 plain = whole.subset(train) if experiment.classifier else fold.train
-                for place, result in _folds.walk(
-                    model, fold.train, param_name, values.astype(float), refine=False
-                ):
-                    errors[:, place, f] = [
-                        _folds.errors(model, rows, result.theta) for rows in (plain, fold.test)
-                    ]
+                for place, result in _folds.walk(model, fold.train, param_name, values.astype(float), refine=False):
+                    errors[:, place, f] = [_folds.errors(model, rows, result.theta) for rows in (plain, fold.test)]
                     advance()
         else:
             for place, model in enumerate(models):

@@ -26,20 +26,12 @@ _FAN_IN = 8
 
 
 def _whole_rows(data: Data) -> Data:
-    return (
-        data.rechunk({1: -1})
-        if isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1
-        else data
-    )
+    return data.rechunk({1: -1}) if isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1 else data
 
 
 def _blocks(data: Data) -> list[Any]:
     # Unoptimised, X and y keep the tasks that they share, and their partitions stay aligned.
-    return list(
-        np.ravel(blocks)
-        if isinstance(blocks := data.to_delayed(optimize_graph=False), np.ndarray)
-        else blocks
-    )
+    return list(np.ravel(blocks) if isinstance(blocks := data.to_delayed(optimize_graph=False), np.ndarray) else blocks)
 
 
 def _known_lengths(data: Data) -> tuple[int, ...] | None:
@@ -52,9 +44,7 @@ def _template(X: Data) -> Data:
         raise ValueError("Expected a 2-D Dask array or a Dask DataFrame for X.")
     if isinstance(X, da.Array):
         if X.ndim != 2 or np.isnan(X.shape[1]):
-            raise ValueError(
-                f"Expected a 2D array with a known number of columns; X has the shape {X.shape}."
-            )
+            raise ValueError(f"Expected a 2D array with a known number of columns; X has the shape {X.shape}.")
         return np.zeros((1, X.shape[1]), X.dtype)
     single = all(dtype == np.float32 for dtype in X.dtypes)
     return type(X._meta)(np.zeros((1, len(X.columns)), np.float32 if single else float), columns=X.columns)
@@ -77,9 +67,7 @@ class Partitions:
         self.blocks = _blocks(self.X)
         self.target_shape = np.shape(y._meta if is_dask(y) and not isinstance(y, da.Array) else y)[1:]
         self.parts = list(
-            zip(
-                self.blocks, self._aligned(y, "y"), self._aligned(sample_weight, "sample_weight"), strict=True
-            )
+            zip(self.blocks, self._aligned(y, "y"), self._aligned(sample_weight, "sample_weight"), strict=True)
         )
         self.task_threads = max(1, threads // len(self.parts))  # the scheduler runs several at once
 
@@ -108,9 +96,7 @@ class Partitions:
 
     def reduce(self, task: Callable[..., Any], merge: Callable[..., Any], *arguments: Any) -> Any:
         shared = dask.delayed(arguments, traverse=False)
-        return _tree(
-            merge, [dask.delayed(_call)(task, part, self.task_threads, shared) for part in self.parts]
-        )
+        return _tree(merge, [dask.delayed(_call)(task, part, self.task_threads, shared) for part in self.parts])
 
     def first_rows(self) -> LocalRows:
         """The statistics of the first partition that has weight, as two rows with those statistics."""
@@ -141,9 +127,7 @@ class Partitions:
 
     def summarised(self, basis: Basis | None = None) -> Rows:
         cols = self.features.cols if basis is None else basis.terms.size
-        core.require_memory(
-            32.0 * (self.threads + _FAN_IN) * cols**2, f"Merging the moments of {cols} columns"
-        )
+        core.require_memory(32.0 * (self.threads + _FAN_IN) * cols**2, f"Merging the moments of {cols} columns")
         return self._rows(
             list(self.reduce(tasks.moments, tasks.merge_moments, basis and basis.state()).values()), basis
         )
@@ -175,8 +159,7 @@ class Partitions:
                 pieces.append(dask.delayed(tasks.moments)(part, self.task_threads, None, own))
         states = list(_tree(tasks.merge_moments, pieces).values())
         folds = [
-            _folds.Fold(self._rows(states[:f] + states[f + 1 :]), self._rows([state]))
-            for f, state in enumerate(states)
+            _folds.Fold(self._rows(states[:f] + states[f + 1 :]), self._rows([state])) for f, state in enumerate(states)
         ]
         return self._rows(states), folds
 
@@ -240,9 +223,7 @@ class LabelledPartitions(Rows):
         if self.factors is None:
             return self.unweighed
         return core.Statistics(
-            self.partitions.reduce(tasks.census, tasks.merge_censuses, self.classes, self.factors)[
-                "statistics"
-            ]
+            self.partitions.reduce(tasks.census, tasks.merge_censuses, self.classes, self.factors)["statistics"]
         )
 
     def variances(self) -> Floats:
@@ -260,9 +241,7 @@ class LabelledPartitions(Rows):
             return self.partitions.reduce(tasks.loss_sums, tasks.add, *arguments)
 
         rows, cols = self.features.rows, self.features.cols
-        return core.remote_classification(
-            sums, lambda: self.statistics, loss, rows, cols, shift, totals, options
-        )
+        return core.remote_classification(sums, lambda: self.statistics, loss, rows, cols, shift, totals, options)
 
 
 def _for_workers(model: Any, X: Data) -> Any:

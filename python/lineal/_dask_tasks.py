@@ -22,9 +22,7 @@ def length(part: Data) -> int:
     return int(part.shape[0])
 
 
-def _read(
-    part: Part, threads: int, classes: Array | None = None, factors: Floats | None = None
-) -> LocalRows | None:
+def _read(part: Part, threads: int, classes: Array | None = None, factors: Floats | None = None) -> LocalRows | None:
     """None if the partition is empty."""
     X, y, weights = part
     features = read_features(X, threads, allow_empty=True)
@@ -39,9 +37,7 @@ def _read(
     return local_rows(features, codes, weights, threads)
 
 
-def moments(
-    part: Part, threads: int, basis: State | None = None, members: Array | None = None
-) -> dict[int, State]:
+def moments(part: Part, threads: int, basis: State | None = None, members: Array | None = None) -> dict[int, State]:
     """The moments of the rows with each value of `members`; without it, all are under 0."""
     rows = _read(part, threads)
     if rows is None:
@@ -50,9 +46,7 @@ def moments(
         rows = local_rows(Basis(**basis).expand(rows.features, threads), rows.y, rows.weights, threads)
     if members is None:
         return {0: rows.moments().state()}
-    return {
-        int(key): rows.subset(np.flatnonzero(members == key)).moments().state() for key in np.unique(members)
-    }
+    return {int(key): rows.subset(np.flatnonzero(members == key)).moments().state() for key in np.unique(members)}
 
 
 def merge_moments(*groups: dict[int, State]) -> dict[int, State]:
@@ -65,12 +59,10 @@ def merged(states: list[State]) -> core.Moments:
 
 
 def relabel(group: dict[int, State], key: int) -> dict[int, State]:
-    return {key: state for state in group.values()}
+    return {key: group[0]} if group else {}
 
 
-def census(
-    part: Part, threads: int, classes: Array | None = None, factors: Floats | None = None
-) -> State | None:
+def census(part: Part, threads: int, classes: Array | None = None, factors: Floats | None = None) -> State | None:
     """The rows, the columns' statistics, and each class's total weight."""
     if classes is None and length(part[1]):
         classes = _targets.read_labels(part[1], length(part[1]))[0]
@@ -79,9 +71,7 @@ def census(
         return None
     with rows.explaining():
         statistics = rows.dataset.statistics(threads).state()
-    totals = dict(
-        zip(classes.tolist(), np.bincount(rows.y, rows.weights, len(classes)).tolist(), strict=True)
-    )
+    totals = dict(zip(classes.tolist(), np.bincount(rows.y, rows.weights, len(classes)).tolist(), strict=True))
     return {"rows": rows.features.rows, "statistics": statistics, "totals": totals, "dtype": classes.dtype}
 
 
@@ -146,9 +136,9 @@ def score_sums(part: Part, threads: int, model: Any) -> State | None:
         y = _targets.read_targets(y, length(X)).reshape(predictions.shape).astype(float)
         values = np.column_stack([y, y - predictions])
     try:
-        statistics = core.Dataset(
-            values, None, _targets.read_weights(weights, length(X), allow_zero=True)
-        ).statistics(threads)
+        statistics = core.Dataset(values, None, _targets.read_weights(weights, length(X), allow_zero=True)).statistics(
+            threads
+        )
     except core.NonFinite:
         raise explain_non_finite(read_features(X, threads), y) from None
     return {"rows": length(X), "statistics": statistics.state(), "totals": {}, "dtype": bool}

@@ -24,6 +24,8 @@ from lineal._threads import thread_count
 from lineal._training import LocalRows, local_rows, read_classification, read_regression
 from lineal._types import Array, Data, Floats
 
+_UNCHECKED: Any = ((), (), -1, None, None)
+
 
 class DescentModel(LinearModel):
     """A subclass gives its settings, reads the data, and names its loss."""
@@ -46,9 +48,7 @@ class DescentModel(LinearModel):
     def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
         raise NotImplementedError
 
-    def _shaped(
-        self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]
-    ) -> dict[str, Any]:
+    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
         raise NotImplementedError
 
     def _hold_out(
@@ -123,9 +123,7 @@ class DescentModel(LinearModel):
             if not isinstance(self.random_state, np.random.Generator)
             else int(self.random_state.integers(2**31))
         )
-        rows, validation = self._hold_out(
-            self._read(X, y, sample_weight, threads), settings, X_val, y_val, seed
-        )
+        rows, validation = self._hold_out(self._read(X, y, sample_weight, threads), settings, X_val, y_val, seed)
         loss, cols = self._loss(rows.classes, rows.target_shape), rows.features.cols
         theta, t = self._start((loss.outputs, cols + 1), coef_init, intercept_init)
         descent = Descent(
@@ -135,7 +133,7 @@ class DescentModel(LinearModel):
             theta, mean_loss, objective = descent.run(show)
 
         epochs, count = len(descent.history["train_loss"]), rows.dataset.rows
-        statistics = descent.statistics and descent.statistics.state()
+        statistics = descent.statistics.state() if descent.statistics else None
         fitted = self._shaped(*split_theta(theta, rows.features), rows.classes, rows.target_shape) | {
             "history_": descent.history,
             "best_epoch_": descent.best_epoch,
@@ -151,23 +149,16 @@ class DescentModel(LinearModel):
             fitted["path_"] = _epochs.public_path(descent.path)
         if settings.plateau and not descent.converged:
             _warn(
-                f"Maximum number of iteration reached before convergence: the objective was still falling after {epochs} epochs."
+                "Maximum number of iteration reached before convergence: the objective was still "
+                f"falling after {epochs} epochs."
             )
         elif settings.schedule and mean_loss > settings.blow_up / 5 * descent.start_loss:
-            _warn(
-                f"The loss rose from {descent.start_loss:.4g} to {mean_loss:.4g}: the learning_rate is too large."
-            )
+            _warn(f"The loss rose from {descent.start_loss:.4g} to {mean_loss:.4g}: the learning_rate is too large.")
         return self._store(rows.features, fitted)
 
     def _checked_settings(self, cols: int) -> tuple[Settings, core.Penalty]:
         """As they were at the last call, if no parameter has been replaced since."""
-        names, values, known_cols, settings, penalty = self.__dict__.get("_checked") or (
-            (),
-            (),
-            -1,
-            None,
-            None,
-        )
+        names, values, known_cols, settings, penalty = self.__dict__.get("_checked", _UNCHECKED)
         if cols != known_cols or not all(map(is_, map(self.__dict__.get, names), values)):
             self._begin()
             settings, parameters = self._settings(), self.get_params(deep=False)
@@ -238,9 +229,7 @@ class DescentModel(LinearModel):
         features = read_features(X, thread_count(self.n_jobs))
         if "coef_" in self.__dict__:
             self._check_like_fit(X, features)
-        return features, _targets.read_weights(
-            sample_weight, features.rows, allow_zero="coef_" in self.__dict__
-        )
+        return features, _targets.read_weights(sample_weight, features.rows, allow_zero="coef_" in self.__dict__)
 
 
 def _penalty(settings: Settings, cols: int) -> core.Penalty:
@@ -273,9 +262,7 @@ class DescentRegressor(Regressor, DescentModel):
     def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
         return core.squared_loss(target_shape[0] if target_shape else 1)
 
-    def _shaped(
-        self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]
-    ) -> dict[str, Any]:
+    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
         if target_shape:
             return {"coef_": coef, "intercept_": intercept}
         return {"coef_": coef[0], "intercept_": intercept[0]}
@@ -284,9 +271,7 @@ class DescentRegressor(Regressor, DescentModel):
         """One pass over these rows, in order. The schedule carries on from the last call."""
         started = perf_counter()
         features, weights = self._read_batch(X, sample_weight)
-        return self._partial_fit(
-            features, _targets.read_targets(y, features.rows), weights, _NO_CLASSES, started
-        )
+        return self._partial_fit(features, _targets.read_targets(y, features.rows), weights, _NO_CLASSES, started)
 
 
 class DescentClassifier(Classifier, DescentModel):
@@ -304,15 +289,9 @@ class DescentClassifier(Classifier, DescentModel):
     def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
         if len(classes) == 2:
             return core.sigmoid_loss(1, 1)
-        return (
-            core.sigmoid_loss(len(classes), 0)
-            if self.multi_class == "ovr"
-            else core.softmax_loss(len(classes))
-        )
+        return core.sigmoid_loss(len(classes), 0) if self.multi_class == "ovr" else core.softmax_loss(len(classes))
 
-    def _shaped(
-        self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]
-    ) -> dict[str, Any]:
+    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
         return {
             "classes_": classes,
             "coef_": coef,
@@ -339,7 +318,8 @@ class DescentClassifier(Classifier, DescentModel):
             self._checked_settings(features.cols)
             if self.class_weight == "balanced":
                 raise ValueError(
-                    "class_weight 'balanced' is not supported for partial_fit, which cannot know the classes' sizes. Pass a dict."
+                    "class_weight 'balanced' is not supported for partial_fit, which cannot know the "
+                    "classes' sizes. Pass a dict."
                 )
             factors = _targets.class_factors(self.class_weight, known, np.ones(len(known)))[codes]
             weights = factors if weights is None else factors * weights

@@ -101,9 +101,7 @@ class ElasticNet(SquaredLossModel):
         repeats = targets // len(result.gaps)  # a smooth problem solves all targets as one
         gaps = np.array(result.gaps * repeats, dtype=fitted["coef_"].dtype) / float(rows.weight)
         iterations = [max(1, count) for count in result.iterations] * (targets // len(result.iterations))
-        fitted["dual_gap_"], fitted["n_iter_"] = (
-            (gaps[0], iterations[0]) if targets == 1 else (gaps, iterations)
-        )
+        fitted["dual_gap_"], fitted["n_iter_"] = (gaps[0], iterations[0]) if targets == 1 else (gaps, iterations)
         return fitted
 
 

@@ -97,7 +97,7 @@ class ElasticNetCV(Regressor, CrossValidated):
 class LassoCV(ElasticNetCV):
     """`ElasticNetCV` with `l1_ratio=1`."""
 
-    path = staticmethod(lasso_path)  # type: ignore[assignment]
+    path = staticmethod(lasso_path)
 
     def __init__(
         self,

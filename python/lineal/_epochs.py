@@ -75,9 +75,7 @@ def step_sizes(schedule: Schedule, first: int, count: int) -> Floats:
         rates = np.fromiter(map(schedule, range(first, first + count)), float, count)
     if not (rates.min() >= 0 and rates.max() < inf):
         bad = np.flatnonzero(~np.isfinite(rates) | (rates < 0))[0]
-        raise ValueError(
-            f"learning_rate must be finite and not negative, but at t={first + bad} it is {rates[bad]}."
-        )
+        raise ValueError(f"learning_rate must be finite and not negative, but at t={first + bad} it is {rates[bad]}.")
     return rates
 
 
@@ -125,9 +123,7 @@ class Descent:
     t: int
     seed: int
     validation: LocalRows | None
-    history: History = field(
-        default_factory=lambda: {"train_loss": [], "validation_loss": [], "learning_rate": []}
-    )
+    history: History = field(default_factory=lambda: {"train_loss": [], "validation_loss": [], "learning_rate": []})
     path: list[Floats] = field(default_factory=list)
     converged: bool = False
     best_epoch: int = 0
@@ -145,9 +141,7 @@ class Descent:
         )
         with rows.explaining():
             automatic = settings.schedule is None
-            self.statistics = (
-                rows.dataset.statistics(rows.threads) if automatic or settings.standardize else None
-            )
+            self.statistics = rows.dataset.statistics(rows.threads) if automatic or settings.standardize else None
         if self.statistics is not None and automatic:
             self.automatic = core.AutomaticDescent(
                 self.batches, self.theta, self.penalty, self.statistics, self.mean_weight, rows.threads

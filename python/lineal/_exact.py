@@ -50,9 +50,7 @@ class ExactModel(LinearModel):
         return self._store(rows.features, self._shaped(rows, theta))
 
     def _options(self, refine: bool) -> core.Options:
-        return core.Options(
-            self.fit_intercept, self.tol, min(self.max_iter or MAX_ITER, 2**62), self.solver, refine
-        )
+        return core.Options(self.fit_intercept, self.tol, min(self.max_iter or MAX_ITER, 2**62), self.solver, refine)
 
     def _penalty(self, rows: Rows, l1: float, l2: float) -> core.Penalty:
         factors = read_penalty_weights(self.penalty_weights, rows.features.cols)
@@ -64,9 +62,7 @@ class ExactModel(LinearModel):
         theta = self._theta()
         classes = len(rows.classes)
         outputs = (1 if classes == 2 else classes) or int(np.prod(rows.target_shape))
-        return (
-            theta if theta.shape == (outputs, rows.features.cols + 1) and np.isfinite(theta).all() else None
-        )
+        return theta if theta.shape == (outputs, rows.features.cols + 1) and np.isfinite(theta).all() else None
 
     def _solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
         l1, l2, scale = self._strengths(rows.weight)
@@ -104,9 +100,7 @@ class ExactModel(LinearModel):
         )
         fitted = self._attributes(rows, solvers, result)
         converged = result.converged and not result.separable
-        fitted["report_"] = make_report(
-            result.solver, n_iter, result.passes, objective, gap, converged, started
-        )
+        fitted["report_"] = make_report(result.solver, n_iter, result.passes, objective, gap, converged, started)
         return fitted
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

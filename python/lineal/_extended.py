@@ -5,9 +5,10 @@ matrix has a condition number near 10^40. The pass over the data is in centred m
 only this small solve needs more digits. It is feature-sign search (Lee, Battle, Raina and Ng, 2007).
 """
 
+from collections.abc import Callable
 from decimal import Decimal, localcontext
 from math import comb
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 MOST_TERMS = 64
 
-_exact = np.frompyfunc(Decimal, 1, 1)
+_exact: Callable[[Floats], Any] = np.frompyfunc(Decimal, 1, 1)
 
 
 def _raw_in_centred(basis: "Basis") -> Array:
@@ -47,9 +48,7 @@ def _solve_definite(matrix: Array, right: Array) -> Array:
     return work[:, -1]
 
 
-def _minimise(
-    hessian: Array, pull: Array, l1: Array, positive: bool, tiny: Decimal
-) -> tuple[Array, int, bool]:
+def _minimise(hessian: Array, pull: Array, l1: Array, positive: bool, tiny: Decimal) -> tuple[Array, int, bool]:
     """Of w' hessian w / 2 − pull' w + l1' |w|: the minimiser, the solves that it took, and whether it ended."""
     w = np.full(len(pull), Decimal(0))
     curvature = hessian.diagonal()
@@ -92,9 +91,7 @@ def solve(root: Floats, basis: "Basis", l1: Floats, l2: Floats, positive: bool) 
         result = Result(np.zeros((len(root) - cols, cols + 1)), "active-set", 0.0, 1, [0.0], [], True, False)
         result.raw = result.theta.copy()
         for t, y in enumerate(factor[:, cols:].T):
-            w, solves, ended = _minimise(
-                hessian, design.T @ y, l1s, positive, y @ y * Decimal(10) ** -(lost + 40)
-            )
+            w, solves, ended = _minimise(hessian, design.T @ y, l1s, positive, y @ y * Decimal(10) ** -(lost + 40))
             result.raw[t, :-1], result.theta[t, :-1] = w, to_centred @ w
             result.objective += float(((design @ w - y) ** 2).sum() / 2 + l1s @ abs(w) + l2s @ w**2 / 2)
             result.iterations.append(solves)

@@ -38,11 +38,7 @@ class Features:
 
 
 def is_dask(data: Data) -> bool:
-    return (
-        type(data) is not np.ndarray
-        and "dask" in sys.modules
-        and sys.modules["dask"].is_dask_collection(data)
-    )
+    return type(data) is not np.ndarray and "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
 
 
 def is_readable(array: Array) -> bool:
@@ -66,7 +62,7 @@ def read_features(X: Data, threads: int, *, allow_empty: bool = False) -> Featur
         if _is_pandas(X):
             return _read_pandas(X, threads, allow_empty)
         if isinstance(X, np.ndarray):
-            X = np.asarray(X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X)
+            X = np.asarray(np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else X)
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and is_readable(X)):
         X = _as_numbers(X, allow_empty)
     return Features(X, X.shape[0], X.shape[1], X.dtype == np.float32)
@@ -79,9 +75,7 @@ def _is_pandas(X: Data) -> bool:
 def _as_numbers(X: Data, allow_empty: bool) -> Array:
     """Lists, objects and bad shapes: scikit-learn converts them, or says what is wrong."""
     try:
-        array: Array = check_array(
-            X, ensure_all_finite=False, ensure_min_samples=int(not allow_empty), input_name="X"
-        )
+        array: Array = check_array(X, ensure_all_finite=False, ensure_min_samples=int(not allow_empty), input_name="X")
     except ValueError as error:
         cells = np.asarray(X, dtype=object)
         for column in range(cells.shape[1] if cells.ndim == 2 and "string" in str(error) else 0):
@@ -122,9 +116,7 @@ def _from_columns(columns: list[list[Array]], rows: int, names: list[Any]) -> Fe
 def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
     _require_shape(X.shape, allow_empty)
     names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
-    if all(
-        isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0 for dtype in dtypes
-    ):
+    if all(isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
         features = _read_sparse(X.sparse.to_coo(), threads, allow_empty)
         features.names = names
         return features

@@ -99,8 +99,7 @@ def squared_errors(rows: Rows, thetas: Floats) -> Floats:
         spread = rows.summary.scatter.diagonal() / rows.weight
         # The terms of the quadratic form cancel when the fit is near perfect, or its coefficients are huge.
         doubtful = (
-            errors
-            < 1e-7 * (np.einsum("mtj,j->mt", thetas[:, :, :-1] ** 2, spread[: size - 1]) + spread[size - 1 :])
+            errors < 1e-7 * (np.einsum("mtj,j->mt", thetas[:, :, :-1] ** 2, spread[: size - 1]) + spread[size - 1 :])
         ).any(axis=1)
     if isinstance(rows, LocalRows) and doubtful.any():
         y, weights = rows.own_targets(), rows.own_weights()
@@ -109,18 +108,14 @@ def squared_errors(rows: Rows, thetas: Floats) -> Floats:
             flat = thetas[group].reshape(-1, size)
             if len(flat):
                 with rows.explaining():
-                    scores = core.predict(
-                        rows.dataset, flat[:, :-1], flat[:, -1], SCORES, False, False, rows.threads
-                    )
+                    scores = core.predict(rows.dataset, flat[:, :-1], flat[:, -1], SCORES, False, False, rows.threads)
                 residuals = scores.reshape(len(y), -1, targets) - y.reshape(len(y), 1, targets)
                 errors[group] = np.average(np.square(residuals, out=residuals), axis=0, weights=weights)
     return errors
 
 
 def r2(errors: Floats, variance: Floats) -> Floats:
-    scores: Floats = np.where(
-        variance > 0, 1 - errors / np.where(variance > 0, variance, 1), errors == 0
-    ).mean(axis=1)
+    scores: Floats = np.where(variance > 0, 1 - errors / np.where(variance > 0, variance, 1), errors == 0).mean(axis=1)
     return scores
 
 

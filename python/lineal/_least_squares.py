@@ -95,9 +95,7 @@ class LinearRegression(SquaredLossModel):
                 values[self.rank_ :] = 0
             else:
                 cols = self._moments.cols
-                values = linalg.svdvals(self._moments.factor(spectrum["centred"])[:cols, :cols])[
-                    : self._moments.rows
-                ]
+                values = linalg.svdvals(self._moments.factor(spectrum["centred"])[:cols, :cols])[: self._moments.rows]
             spectrum["values"] = values.astype(self.coef_.dtype)
         singular: Array = spectrum["values"]
         return singular
@@ -190,9 +188,7 @@ class Ridge(SquaredLossModel):
 def _ridge_objective(rows: Rows, theta: Floats) -> float:
     """At its optimum, whatever the penalty, the objective is y · (y − predictions) / 2."""
     if isinstance(rows, LocalRows):
-        predictions = core.predict(
-            rows.dataset, theta[:, :-1], theta[:, -1], SCORES, False, False, rows.threads
-        )
+        predictions = core.predict(rows.dataset, theta[:, :-1], theta[:, -1], SCORES, False, False, rows.threads)
         products = (rows.y * (rows.y - predictions)).sum(axis=1)
         return float(np.average(products, weights=rows.weights)) * rows.weight / 2
     moments = rows.moments()

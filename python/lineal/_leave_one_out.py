@@ -46,9 +46,7 @@ def _family(rows: Rows, alphas: Floats, factors: Floats, intercept: bool) -> tup
 def _by_rows(rows: LocalRows, alphas: Floats, factors: Floats, intercept: bool) -> Floats:
     """With G = X X' + alpha I, row i's residual is (G⁻¹ y)ᵢ / (G⁻¹)ᵢᵢ."""
     statistics = rows.dataset.statistics(rows.threads)
-    products = core.row_products(
-        rows.dataset, statistics.mean if intercept else np.empty(0), 1 / factors, rows.threads
-    )
+    products = core.row_products(rows.dataset, statistics.mean if intercept else np.empty(0), 1 / factors, rows.threads)
     weights = np.ones(len(products)) if rows.weights is None else rows.weights
     root, y = np.sqrt(weights), rows.y.reshape(len(products), -1).astype(float)
     if not np.isfinite(y).all():

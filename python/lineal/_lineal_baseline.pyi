@@ -22,7 +22,9 @@ class Source:
     def has_duplicates(self) -> bool: ...
 
 def table(columns: list[list[Array]], rows: int, /) -> Source: ...
-def sparse(values: Array, indices: Array, starts: Array, lines: int, width: int, by_columns: bool, threads: int, /) -> Source: ...
+def sparse(
+    values: Array, indices: Array, starts: Array, lines: int, width: int, by_columns: bool, threads: int, /
+) -> Source: ...
 def is_single(x: _Matrix, /) -> bool: ...
 def worst_entry(x: _Matrix, /) -> tuple[int, int, float]: ...
 
@@ -62,7 +64,16 @@ def squared_loss(targets: int, /) -> Loss: ...
 def sigmoid_loss(outputs: int, first_class: int, /) -> Loss: ...
 def hinge_loss(outputs: int, first_class: int, /) -> Loss: ...
 def softmax_loss(classes: int, /) -> Loss: ...
-def predict(x: _Matrix | Dataset, coef: Array, intercept: Any, response: int, one_vs_rest: bool, flat: bool, threads: int, /) -> Array: ...
+def predict(
+    x: _Matrix | Dataset,
+    coef: Array,
+    intercept: Any,
+    response: int,
+    one_vs_rest: bool,
+    flat: bool,
+    threads: int,
+    /,
+) -> Array: ...
 
 class Options:
     intercept: bool
@@ -84,11 +95,20 @@ class Fit:
     row_products: Floats
 
 class Solver:
-    def solve(self, penalty: Penalty, start: Floats | None, threads: int, progress: Callable[[float, float], None] | None, /) -> Fit: ...
+    def solve(
+        self,
+        penalty: Penalty,
+        start: Floats | None,
+        threads: int,
+        progress: Callable[[float, float], None] | None,
+        /,
+    ) -> Fit: ...
     def strongest_l1(self, shape: Penalty, threads: int, /) -> float: ...
 
 class Regression(Solver):
-    def __init__(self, data: Dataset | None, moments: Moments | None, options: Options, basis: Floats | None, /) -> None: ...
+    def __init__(
+        self, data: Dataset | None, moments: Moments | None, options: Options, basis: Floats | None, /
+    ) -> None: ...
     def moments(self) -> Moments | None: ...
 
 class Classification(Solver):
@@ -109,20 +129,76 @@ class Monomials:
 
 class Batches:
     count: int
-    def __init__(self, data: Dataset, loss: Loss, intercept: bool, size: int, scale: float, threads: int, /) -> None: ...
+    def __init__(
+        self, data: Dataset, loss: Loss, intercept: bool, size: int, scale: float, threads: int, /
+    ) -> None: ...
     def shuffle(self, seed: int, threads: int, /) -> None: ...
     def sample_loss(self, theta: Floats | None, most: int, threads: int, /) -> tuple[float, float]: ...
     def curvature(self, threads: int, /) -> float: ...
-    def textbook_steps(self, theta: Floats, first: int, rates: Floats, penalty: Penalty, statistics: Statistics | None, mean_weight: float, path: Floats | None, threads: int, /) -> tuple[Floats, float, float]: ...
+    def textbook_steps(
+        self,
+        theta: Floats,
+        first: int,
+        rates: Floats,
+        penalty: Penalty,
+        statistics: Statistics | None,
+        mean_weight: float,
+        path: Floats | None,
+        threads: int,
+        /,
+    ) -> tuple[Floats, float, float]: ...
 
 class AutomaticDescent:
-    def __init__(self, batches: Batches, start: Floats, penalty: Penalty, statistics: Statistics, mean_weight: float, threads: int, /) -> None: ...
+    def __init__(
+        self,
+        batches: Batches,
+        start: Floats,
+        penalty: Penalty,
+        statistics: Statistics,
+        mean_weight: float,
+        threads: int,
+        /,
+    ) -> None: ...
     def epoch(self, path: Floats | None, threads: int, /) -> tuple[Floats, float, float, float]: ...
 
 class Stream:
-    def __init__(self, rows: float = 0, weight: float = 0, visits: float = 0, zero_loss: float = 0, statistics: dict[str, Any] | None = None) -> None: ...
+    def __init__(
+        self,
+        rows: float = 0,
+        weight: float = 0,
+        visits: float = 0,
+        zero_loss: float = 0,
+        statistics: dict[str, Any] | None = None,
+    ) -> None: ...
     def state(self) -> dict[str, Any]: ...
-    def advanced(self, x: _Matrix, y: Array, weights: Floats | None, loss: Loss, has_intercept: bool, size: int, scale: float, penalty: Penalty, rates: Sequence[float], normalise: bool, coef: Array, intercept: Any, path: Floats | None, threads: int, /) -> tuple[Stream, Array, Array, float, float, float, float]: ...
+    def advanced(
+        self,
+        x: _Matrix,
+        y: Array,
+        weights: Floats | None,
+        loss: Loss,
+        has_intercept: bool,
+        size: int,
+        scale: float,
+        penalty: Penalty,
+        rates: Sequence[float],
+        normalise: bool,
+        coef: Array,
+        intercept: Any,
+        path: Floats | None,
+        threads: int,
+        /,
+    ) -> tuple[Stream, Array, Array, float, float, float, float]: ...
 
 def part_sums(part: Dataset, loss: Loss, request: tuple[Any, ...], threads: int, /) -> dict[str, Any]: ...
-def remote_classification(sums: Callable[..., Any], statistics: Callable[[], Statistics], loss: Loss, rows: int, cols: int, shift: Floats, class_weight: Floats, options: Options, /) -> Classification: ...
+def remote_classification(
+    sums: Callable[..., Any],
+    statistics: Callable[[], Statistics],
+    loss: Loss,
+    rows: int,
+    cols: int,
+    shift: Floats,
+    class_weight: Floats,
+    options: Options,
+    /,
+) -> Classification: ...

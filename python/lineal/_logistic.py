@@ -121,7 +121,7 @@ class LogisticRegression(Classifier, ExactModel):
         return Solvers(rows, [rows.classification(loss, self._options(refine)) for loss in losses])
 
     def _strengths(self, weight: float) -> tuple[float, float, float]:
-        if self.penalty is None or self.C == inf:
+        if self.penalty is None or inf == self.C:
             return 0, 0, 1
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")

@@ -88,12 +88,8 @@ class LogisticRegressionCV(Classifier, CrossValidated):
         model._warn_of_liblinear()
         whole = read_classification(X, y, sample_weight, None, threads)
         cv = int(np.clip(np.bincount(whole.y).max(), 2, 5)) if self.cv is None else self.cv
-        rows, folds = _folds.make_folds(
-            whole, _folds.split(cv, X, whole.y, groups, classifier=True), self.class_weight
-        )
-        Cs = (
-            np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.asarray(self.Cs, dtype=float)
-        )
+        rows, folds = _folds.make_folds(whole, _folds.split(cv, X, whole.y, groups, classifier=True), self.class_weight)
+        Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.asarray(self.Cs, dtype=float)
         ratios = {"l1": [1.0], "l2": [0.0]}.get(self.penalty) or np.ravel(
             0.0 if self.l1_ratios is None else self.l1_ratios
         ).tolist()

@@ -9,37 +9,35 @@ import numpy as np
 
 from lineal._types import Floats
 
+# The built-in types come first, because a check against an abstract one is slow.
+_REAL: Any = (float, int, Real)
+_INTEGRAL: Any = (int, Integral)
+
 
 class Rule(NamedTuple):
     accepts: Callable[[Any], bool]
     description: str
 
     def __or__(self, other: "Rule") -> "Rule":
-        return Rule(
-            lambda v: self.accepts(v) or other.accepts(v), f"{self.description} or {other.description}"
-        )
+        return Rule(lambda v: self.accepts(v) or other.accepts(v), f"{self.description} or {other.description}")
 
 
 def number(low: float, high: float = inf, *, open_low: bool = False, open_high: bool = False) -> Rule:
     open_high |= high == inf
     return Rule(
         lambda v: (
-            isinstance(v, (float, int, Real))
-            and (low < v if open_low else low <= v)
-            and (v < high if open_high else v <= high)
+            isinstance(v, _REAL) and (low < v if open_low else low <= v) and (v < high if open_high else v <= high)
         ),
         f"a number in {'(' if open_low else '['}{low}, {high}{')' if open_high else ']'}",
     )
 
 
 def integer(low: int) -> Rule:
-    return Rule(lambda v: isinstance(v, (int, Integral)) and v >= low, f"an integer of at least {low}")
+    return Rule(lambda v: isinstance(v, _INTEGRAL) and v >= low, f"an integer of at least {low}")
 
 
 def one_of(*options: Any) -> Rule:
-    return Rule(
-        lambda v: (v is None or isinstance(v, (str, float))) and v in options, " or ".join(map(repr, options))
-    )
+    return Rule(lambda v: (v is None or isinstance(v, (str, float))) and v in options, " or ".join(map(repr, options)))
 
 
 def each(rule: Rule) -> Rule:
@@ -75,9 +73,7 @@ RULES: dict[str, Rule] = {
 
 def check(owner: str, name: str, value: Any, rule: Rule) -> None:
     if not rule.accepts(value):
-        raise ValueError(
-            f"The {name!r} parameter of {owner} must be {rule.description}. Got {value!r} instead."
-        )
+        raise ValueError(f"The {name!r} parameter of {owner} must be {rule.description}. Got {value!r} instead.")
 
 
 def check_all(owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
@@ -91,9 +87,7 @@ def read_penalty_weights(penalty_weights: Any, cols: int) -> Floats | None:
         return None
     factors = np.asarray(penalty_weights, dtype=float)
     if factors.shape != (cols,):
-        raise ValueError(
-            f"penalty_weights needs one factor for each of {cols} features; got shape {factors.shape}."
-        )
+        raise ValueError(f"penalty_weights needs one factor for each of {cols} features; got shape {factors.shape}.")
     if not np.all((factors >= 0) & np.isfinite(factors)):
         raise ValueError("penalty_weights must be finite and non-negative.")
     return factors

@@ -1,6 +1,5 @@
 """Solutions along a grid of penalties."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -41,10 +40,9 @@ def alpha_grids(
     if not isinstance(alphas, Integral):
         return np.tile(np.sort(np.asarray(alphas, dtype=float))[::-1], (len(ratios), 1))
     if 0 in ratios:
-        raise ValueError(
-            "Automatic alpha grid generation is not supported for l1_ratio=0. Give a grid with `alphas=`."
-        )
-    return l1_grid(model, rows, solvers, int(alphas), eps) / np.array(ratios)[:, None]
+        raise ValueError("Automatic alpha grid generation is not supported for l1_ratio=0. Give a grid with `alphas=`.")
+    grids: Floats = l1_grid(model, rows, solvers, int(alphas), eps) / np.array(ratios)[:, None]
+    return grids
 
 
 def enet_path(
@@ -95,14 +93,11 @@ def enet_path(
     grid = alpha_grids(model, rows, solvers, alphas, [l1_ratio], eps)[0]
     dtype = np.float32 if rows.features.single else np.float64
     coefs, gaps, iterations = np.empty((len(grid), rows.features.cols), dtype), np.empty(len(grid), dtype), []
-    with _report.progress_bar(model, "fit", len(grid)) if verbose else nullcontext() as bar:
-        for place, result in _folds.walk(
-            model, rows, "alpha", grid, refine=False, solvers=solvers, start=start
-        ):
+    with _report.counting_fits(model, len(grid), verbose) as advance:
+        for place, result in _folds.walk(model, rows, "alpha", grid, refine=False, solvers=solvers, start=start):
             coefs[place], gaps[place] = result.theta[0, :-1], result.gaps[0] / rows.weight
             iterations.append(result.iterations[0])
-            if bar is not None:
-                bar.update()
+            advance()
     return (grid, coefs.T, gaps, iterations) if return_n_iter else (grid, coefs.T, gaps)
 
 
@@ -167,9 +162,7 @@ def regularization_path(
     if isinstance(model, ExactModel):
         rows = model._read(X, y, sample_weight, model._begin()[1])
         if isinstance(grid, Integral):
-            values = _automatic_grid(
-                model, rows.as_penalised(), *model._strengths(rows.weight)[:2], int(grid)
-            )
+            values = _automatic_grid(model, rows.as_penalised(), *model._strengths(rows.weight)[:2], int(grid))
             values = 1 / values if name == "C" else values
         fits = (
             model._holding(rows, model._reported(rows, result))
@@ -180,10 +173,9 @@ def regularization_path(
             values = _descent_grid(model, X, y, sample_weight, int(grid))
         fits = (model.set_params(alpha=value).fit(X, y, sample_weight=sample_weight) for value in values)
     coefs, intercepts = [], []
-    with _report.progress_bar(model, "fit", len(values)) if verbose else nullcontext() as bar:
+    with _report.counting_fits(model, len(values), verbose) as advance:
         for fit in fits:
             coefs.append(fit.coef_)
             intercepts.append(fit.intercept_)
-            if bar is not None:
-                bar.update()
+            advance()
     return RegularizationPath(name, values, np.array(coefs), np.array(intercepts), model._coefficient_names())

@@ -123,26 +123,22 @@ class PolynomialRegression(SquaredLossModel):
     def powers_(self) -> Array:
         check_is_fitted(self)
         terms = Basis(**self._basis).terms
-        return np.array(
-            [np.bincount(terms.factors(term), minlength=self.n_features_in_) for term in range(terms.size)]
-        )
+        return np.array([np.bincount(terms.factors(term), minlength=self.n_features_in_) for term in range(terms.size)])
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The name of each term, such as "a^2 b"."""
         powers = self.powers_
         names = self._feature_names() if input_features is None else list(input_features)
         if len(names) != self.n_features_in_:
-            raise ValueError(
-                f"input_features should have length equal to number of features ({self.n_features_in_})."
-            )
+            raise ValueError(f"input_features should have length equal to number of features ({self.n_features_in_}).")
         terms = [
             " ".join(f"{names[j]}^{row[j]}" if row[j] > 1 else f"{names[j]}" for j in np.flatnonzero(row))
             for row in powers
         ]
         return np.array(terms, dtype=object)
 
-    def _coefficient_names(self) -> list[str]:
-        return list(self.get_feature_names_out())
+    def _coefficient_names(self, features: Any = None) -> list[str]:
+        return list(self.get_feature_names_out(features))
 
     def _strengths(self, weight: float) -> tuple[float, float, float]:
         return elastic_net_strengths(self.alpha, self.l1_ratio, weight)
@@ -152,9 +148,7 @@ class PolynomialRegression(SquaredLossModel):
         terms = count_terms(variables, int(self.degree), self.interaction_only)
         side = terms if only_moments else min(terms, count)
         needed = min(terms * (40 * side + 4096), 10**300)
-        core.require_memory(
-            float(needed), f"Degree {self.degree} in {variables} features has {terms} terms, which"
-        )
+        core.require_memory(float(needed), f"Degree {self.degree} in {variables} features has {terms} terms, which")
         with rows.explaining():
             statistics = rows.dataset.statistics(rows.threads)
         mean, spread = statistics.mean, np.sqrt(statistics.variance)
@@ -171,9 +165,7 @@ class PolynomialRegression(SquaredLossModel):
             return raw
         # A centre of few bits, and a power of two, keep integers exact.
         unit = 2.0 ** np.round(np.log2(np.where(spread > 0, spread, 1)))
-        return replace(
-            raw, centre=np.where(spread > 0, np.round(8 * mean / unit) * unit / 8, mean), scale=1 / unit
-        )
+        return replace(raw, centre=np.where(spread > 0, np.round(8 * mean / unit) * unit / 8, mean), scale=1 / unit)
 
     def _expanded(self, rows: LocalRows, basis: Basis) -> LocalRows:
         features = basis.expand(rows.features, rows.threads)
@@ -214,8 +206,7 @@ class PolynomialRegression(SquaredLossModel):
         factors = read_penalty_weights(self.penalty_weights, cols)
         l1, l2, _ = self._strengths(rows.weight)
         l1s, l2s = (
-            strength * (1 if factors is None else factors) * spread**power
-            for strength, power in ((l1, 1), (l2, 2))
+            strength * (1 if factors is None else factors) * spread**power for strength, power in ((l1, 1), (l2, 2))
         )
         if cols <= _extended.MOST_TERMS:
             result = _extended.solve(moments.factor(True), basis, l1s, l2s, self.positive)
@@ -247,9 +238,5 @@ class PolynomialRegression(SquaredLossModel):
         basis, theta = Basis(**self._basis), self._centred_theta
         assert not isinstance(source, core.Dataset)
         expanded = basis.terms.of(source, basis.centre, basis.scale, threads)
-        scores = core.predict(
-            expanded, theta[:, :-1], theta[:, -1], SCORES, False, self.coef_.ndim == 1, threads
-        )
-        return (
-            scores.astype(np.float32) if self.coef_.dtype == np.float32 and core.is_single(source) else scores
-        )
+        scores = core.predict(expanded, theta[:, :-1], theta[:, -1], SCORES, False, self.coef_.ndim == 1, threads)
+        return scores.astype(np.float32) if self.coef_.dtype == np.float32 and core.is_single(source) else scores

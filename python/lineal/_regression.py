@@ -48,9 +48,7 @@ class SquaredLossModel(Regressor, ExactModel):
         solver = solvers.parts[0]
         assert isinstance(solver, core.Regression)
         return super()._attributes(rows, solvers, result) | {
-            "_moments": (solver.moments() or solvers.cache.get("moments"))
-            if self._keeps_moments(rows)
-            else None,
+            "_moments": (solver.moments() or solvers.cache.get("moments")) if self._keeps_moments(rows) else None,
             "_target_shape": rows.target_shape,
         }
 
@@ -65,9 +63,7 @@ class SquaredLossModel(Regressor, ExactModel):
         if self._moments is None:
             return batch.moments()
         if batch.target_shape != self._target_shape:
-            raise ValueError(
-                f"Each row's y had the shape {self._target_shape} before, and now {batch.target_shape}."
-            )
+            raise ValueError(f"Each row's y had the shape {self._target_shape} before, and now {batch.target_shape}.")
         with batch.explaining():
             return self._moments.merged(batch.moments(), batch.threads)
 
@@ -94,9 +90,7 @@ class SquaredLossModel(Regressor, ExactModel):
         moments = self._stream_after(batch)
         if moments.weight == 0:
             raise ValueError("sample_weight is all zero, and there are no earlier rows.")
-        rows = Rows(
-            batch.features, threads, moments.weight, batch.target_shape, summary=moments, basis=batch.basis
-        )
+        rows = Rows(batch.features, threads, moments.weight, batch.target_shape, summary=moments, basis=batch.basis)
         fitted = self._fitted_on(rows, started, self._stream_start() if fitted_before else None)
         fitted["_moments"] = moments
         if fitted_before:

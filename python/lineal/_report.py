@@ -50,6 +50,16 @@ def solver_progress(owner: object, scale: float) -> Iterator[Progress]:
         yield update
 
 
+@contextmanager
+def counting_fits(owner: object, total: int, verbose: bool | int) -> Iterator[Callable[..., Any]]:
+    """Gives a function to call after each fit, or with their number after several."""
+    if not verbose:
+        yield lambda count=1: None
+        return
+    with progress_bar(owner, "fit", total) as bar:
+        yield bar.update
+
+
 def warn_unconverged(owner: str, n_iter: int, gap: float, objective: float) -> None:
     warnings.warn(
         f"{owner} did not converge: after {n_iter} iterations the gap to the minimum is {gap:.3g}, of an "

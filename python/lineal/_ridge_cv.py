@@ -117,9 +117,7 @@ class RidgeCV(Regressor, CrossValidated):
             factors = factors * np.where((variance := rows.variances()) > 0, variance, 1)
         keep = self.store_cv_results or self.scoring is not None or self.rule == "1se"
         if keep and not isinstance(rows, LocalRows):
-            raise ValueError(
-                "With Dask input, leave-one-out takes no scoring, rule or store_cv_results. Set cv."
-            )
+            raise ValueError("With Dask input, leave-one-out takes no scoring, rule or store_cv_results. Set cv.")
         sums, residuals = leave_one_out(rows, alphas, factors, self.fit_intercept, keep)
         separate = self.alpha_per_target and sums.shape[1] > 1
         groups = [[t] for t in range(sums.shape[1])] if separate else [list(range(sums.shape[1]))]
@@ -128,16 +126,14 @@ class RidgeCV(Regressor, CrossValidated):
         if keep and residuals is not None and isinstance(rows, LocalRows):
             y = rows.y.reshape(len(residuals), 1, -1)
             results = residuals**2 * (1 if rows.weights is None else rows.weights[:, None, None])
-            margins = np.array(
-                [results[:, :, group].mean(axis=2).std(axis=0, ddof=1) for group in groups]
-            ) / np.sqrt(len(y))
+            margins = np.array([results[:, :, group].mean(axis=2).std(axis=0, ddof=1) for group in groups]) / np.sqrt(
+                len(y)
+            )
             if self.scoring is not None:
                 if self.rule == "1se":
                     raise ValueError('rule="1se" with a scoring needs folds, for its standard error. Set cv.')
                 results = y - residuals
-                scores = np.array(
-                    [self._score(y[:, 0, group], results[:, :, group], rows.weights) for group in groups]
-                )
+                scores = np.array([self._score(y[:, 0, group], results[:, :, group], rows.weights) for group in groups])
             if self.store_cv_results:
                 fitted["cv_results_"] = results.transpose(0, 2, 1) if rows.target_shape else results[:, :, 0]
         places = scores.argmax(axis=1)
@@ -155,6 +151,4 @@ class RidgeCV(Regressor, CrossValidated):
         scorer, options = get_scorer(self.scoring), {} if weights is None else {"sample_weight": weights}
         if y.shape[1] == 1:
             y, predictions = y[:, 0], predictions[:, :, 0]
-        return [
-            scorer(_Given(), predictions[:, place], y, **options) for place in range(predictions.shape[1])
-        ]
+        return [scorer(_Given(), predictions[:, place], y, **options) for place in range(predictions.shape[1])]

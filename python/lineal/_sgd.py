@@ -143,9 +143,7 @@ class SGDRegressor(DescentRegressor, StochasticDescent, SparseCoefficients):
     def _read(self, X: Data, y: Data, sample_weight: Data, threads: int) -> LocalRows:
         return super()._read(X, _one_target(y), sample_weight, threads)
 
-    def _shaped(
-        self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]
-    ) -> dict[str, Any]:
+    def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
         return {"coef_": coef[0], "intercept_": intercept}
 
     def fit(
@@ -163,9 +161,7 @@ class SGDRegressor(DescentRegressor, StochasticDescent, SparseCoefficients):
             if not self._has_default_schedule():
                 raise
         plateau = None if self.tol is None else partial(Plateau, self.n_iter_no_change, relative=self.tol)
-        return self._fit(
-            X, y, sample_weight, None, None, coef_init, intercept_init, schedule=None, plateau=plateau
-        )
+        return self._fit(X, y, sample_weight, None, None, coef_init, intercept_init, schedule=None, plateau=plateau)
 
     def _partial_fit(
         self,

@@ -38,9 +38,7 @@ class Solvers:
         self.parts = parts
         self.cache: dict[str, Any] = {}
 
-    def solve(
-        self, penalty: core.Penalty, start: Floats | None = None, progress: Progress | None = None
-    ) -> Result:
+    def solve(self, penalty: core.Penalty, start: Floats | None = None, progress: Progress | None = None) -> Result:
         """Without `start`, goes on from the last solution."""
         count = len(self.parts)
         starts = [start] * count if start is None or count == 1 else np.split(start, count)

@@ -55,9 +55,7 @@ class EarlyStopping(BaseEstimator):
         for end, count in zip(ends, counts.astype(int), strict=True):
             held[order[end - count : end]] = True
         if not held.any():
-            raise ValueError(
-                f"{len(strata)} sample(s) are too few to hold out a validation set. Pass X_val and y_val."
-            )
+            raise ValueError(f"{len(strata)} sample(s) are too few to hold out a validation set. Pass X_val and y_val.")
         return np.flatnonzero(~held), np.flatnonzero(held)
 
 

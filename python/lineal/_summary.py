@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, special, stats
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from lineal import _targets
@@ -52,9 +53,7 @@ class Summary:
         """The lower and upper end of each coefficient's 1 − alpha confidence interval."""
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must be between 0 and 1; got {alpha}.")
-        ends: Floats = self.coef[:, None] + np.outer(self.std_err, [-1, 1]) * self._distribution.isf(
-            alpha / 2
-        )
+        ends: Floats = self.coef[:, None] + np.outer(self.std_err, [-1, 1]) * self._distribution.isf(alpha / 2)
         return ends
 
     def _cells(self) -> list[list[str]]:
@@ -75,9 +74,7 @@ class Summary:
                 *(
                     ["aliased"] + [""] * 5
                     if aliased
-                    else [
-                        f"{value:.{digits}g}" for value, digits in zip(row, (6, 4, 4, 3, 5, 5), strict=True)
-                    ]
+                    else [f"{value:.{digits}g}" for value, digits in zip(row, (6, 4, 4, 3, 5, 5), strict=True)]
                 ),
             ]
             for name, aliased, row in zip(self.names, self.aliased, numbers, strict=True)
@@ -87,25 +84,18 @@ class Summary:
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         return "\n".join(
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in cells
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
         )
 
     def _repr_html_(self) -> str:
         rows = (
             "".join(
-                f"<{tag}>{escape(cell)}</{tag}>"
-                for j, cell in enumerate(row)
-                for tag in ["td" if i and j else "th"]
+                f"<{tag}>{escape(cell)}</{tag}>" for j, cell in enumerate(row) for tag in ["td" if i and j else "th"]
             )
             for i, row in enumerate(self._cells())
         )
         # The classes keep MathJax away from a $ in a name.
-        return (
-            '<table class="tex2jax_ignore mathjax_ignore">'
-            + "".join(f"<tr>{row}</tr>" for row in rows)
-            + "</table>"
-        )
+        return '<table class="tex2jax_ignore mathjax_ignore">' + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
 
 def _require_plain(model: Any) -> None:
@@ -161,9 +151,16 @@ def _independent(root: Floats, noise: Floats) -> Array:
 def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bool = False) -> Summary:
     """Standard errors, tests and intervals for a model that was fitted to this data without a penalty.
 
-    Weights count repeated rows. `robust` gives HC1 errors, which allow for unequal variances; for logistic
-    regression, as in statsmodels, they have no small-sample factor. The tests are t tests for least squares and z tests for logistic regression.
+    `model` may be a `Pipeline` that ends in one. Weights count repeated rows. `robust` gives HC1
+    errors, which allow for unequal variances; for logistic regression, as in statsmodels, they have no
+    small-sample factor. The tests are t tests for least squares and z tests for logistic regression.
     """
+    names = None
+    if isinstance(model, Pipeline):
+        *steps, model = (step for _, step in model.steps if step not in (None, "passthrough"))
+        for step in steps:
+            X = step.transform(X)
+            names = step.get_feature_names_out(names) if hasattr(step, "get_feature_names_out") else None
     _require_plain(model)
     threads, intercept = thread_count(model.n_jobs), model.fit_intercept
     features = read_features(X, threads)
@@ -192,9 +189,7 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
     root, centre = _factor(rows, curvature, intercept)
 
     norms = np.linalg.norm(root, axis=0)
-    kept = _independent(
-        root, 1e-12 * norms + noise_level * np.hypot(norms, root[0, 0] * np.append(0, centre))
-    )
+    kept = _independent(root, 1e-12 * norms + noise_level * np.hypot(norms, root[0, 0] * np.append(0, centre)))
     q, r = linalg.qr(root[:, kept], mode="economic")
     # `spread` maps independent unit errors to the parameters, first about the centre and then about zero.
     spread = np.zeros((len(root), kept.sum()))
@@ -221,7 +216,7 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
         np.where(kept, np.linalg.norm(parts[:, 1:], axis=1), np.nan),
         slice(0 if intercept else 1, None),
     )
-    names = ["intercept", *model._coefficient_names()]
+    names = ["intercept", *model._coefficient_names(names)]
     return Summary(
         names[shown], coef[shown], errors[shown], ~kept[shown], np.inf if logistic else float(freedom), robust
     )

@@ -80,14 +80,12 @@ def read_labels(y: Data, rows: int) -> tuple[Array, Array]:
             _require_whole(y.dtype.kind != "f" or np.array_equal(codes, y))
             if lowest:
                 codes -= int(lowest)
-            present = (
-                np.bincount(codes) > 0 if highest - lowest > 1 else np.ones(int(highest - lowest) + 1, bool)
-            )
+            present = np.bincount(codes) > 0 if highest - lowest > 1 else np.ones(int(highest - lowest) + 1, bool)
             classes = (np.flatnonzero(present) + int(lowest)).astype(y.dtype)
             return classes, codes if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[codes]
     classes = np.sort(np.unique_values(y))
     _require_whole(y.dtype.kind != "f" or np.array_equal(classes, np.trunc(classes)))
-    return classes, np.searchsorted(classes, y).astype(np.int32)
+    return classes, np.asarray(np.searchsorted(classes, y), dtype=np.int32)
 
 
 def read_known_labels(y: Data, rows: int, classes: Array) -> Array:
@@ -110,9 +108,7 @@ def _require_whole(whole: bool) -> None:
 def _read_objects(y: Array) -> tuple[Array, Array]:
     labels = y.tolist()
     distinct = set(labels)
-    if any(
-        label is None or (label == label) is False or type(label).__name__ == "NAType" for label in distinct
-    ):
+    if any(label is None or (label == label) is False or type(label).__name__ == "NAType" for label in distinct):
         raise ValueError("Input y contains NaN or None.")
     _require_whole(all(label.is_integer() for label in distinct if isinstance(label, float)))
     try:
@@ -130,9 +126,7 @@ def read_weights(sample_weight: Data, rows: int, *, allow_zero: bool = False) ->
         sample_weight = np.full(rows, sample_weight)
     weights = np.asarray(as_array(sample_weight, "sample_weight"), dtype=float, order="C")
     if weights.ndim != 1:
-        raise ValueError(
-            f"Sample weights must be 1D array or scalar; sample_weight has shape {weights.shape}."
-        )
+        raise ValueError(f"Sample weights must be 1D array or scalar; sample_weight has shape {weights.shape}.")
     require_rows(weights, rows, "sample_weight")
     lowest, highest = weights.min(initial=0), weights.max(initial=0)
     if not np.isfinite(highest - lowest):
@@ -140,9 +134,7 @@ def read_weights(sample_weight: Data, rows: int, *, allow_zero: bool = False) ->
     if lowest < 0:
         raise ValueError("Negative values in sample_weight: weights must be non-negative.")
     if highest == 0 and not allow_zero:
-        raise ValueError(
-            "Sample weights must contain at least one non-zero number: sample_weight is all zero."
-        )
+        raise ValueError("Sample weights must contain at least one non-zero number: sample_weight is all zero.")
     return weights
 
 
@@ -155,16 +147,14 @@ def class_factors(class_weight: str | Mapping[Any, float], classes: Array, total
     labels = classes.tolist()
     unknown, unnamed = set(class_weight) - set(labels), set(labels) - set(class_weight)
     if unknown and unnamed:
-        raise ValueError(
-            f"The classes, {sorted(unnamed)}, are not in class_weight, which names {list(unknown)}."
-        )
+        raise ValueError(f"The classes, {sorted(unnamed)}, are not in class_weight, which names {list(unknown)}.")
     factors = np.array([class_weight.get(label, 1.0) for label in labels], dtype=float)
     if not np.all((factors >= 0) & np.isfinite(factors)):
         raise ValueError("class_weight must be finite and non-negative.")
     return factors
 
 
-def require_two_classes(classes: Array, totals: Floats | None) -> None:
+def require_two_classes(classes: Array, totals: Array | None) -> None:
     present = classes if totals is None else classes[totals > 0]
     if len(present) < 2:
         counted = "" if len(present) == len(classes) else " with positive weight"

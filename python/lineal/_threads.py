@@ -23,9 +23,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return _limit
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(
-            f"The 'n_jobs' parameter must be None or a non-zero integer. Got {n_jobs!r} instead."
-        )
+        raise ValueError(f"The 'n_jobs' parameter must be None or a non-zero integer. Got {n_jobs!r} instead.")
     return min(int(n_jobs), 1024) if n_jobs > 0 else max(1, _limit + 1 + int(n_jobs))
 
 

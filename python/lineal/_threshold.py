@@ -1,5 +1,6 @@
 """The best probability threshold of a binary classifier."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -86,13 +87,14 @@ def tune_threshold(
     recall = hits / hits[-1]
     precision = np.append(0, hits[1:] / (hits + false_alarms)[1:])
     f1 = 2 * hits / (hits + false_alarms + hits[-1])
-    values = {
+    metrics: dict[str, Callable[[], Floats]] = {
         "f1": lambda: f1,
         "precision": lambda: precision,
         "recall": lambda: recall,
         "accuracy": lambda: (hits + false_alarms[-1] - false_alarms) / (hits[-1] + false_alarms[-1]),
         "balanced_accuracy": lambda: (recall + 1 - false_alarms / false_alarms[-1]) / 2,
-    }[metric]()
+    }
+    values = metrics[metric]()
 
     recalled = recall >= (min_recall or 0)
     allowed = recalled & (precision >= (min_precision or 0))

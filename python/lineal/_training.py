@@ -1,7 +1,6 @@
 """The rows that an estimator trains on, and the solvers that they give."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -56,14 +55,17 @@ class Rows:
     def explain(self) -> ValueError:
         return ValueError("The sums overflow: a value is too large. Rescale the data, or the weights.")
 
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """Words the kernels' complaints about this data."""
-        try:
-            yield
-        except core.NonFinite:
+    def explaining(self) -> Self:
+        """A context in which the kernels' complaints about this data are put into words."""
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, core.NonFinite):
             raise self.explain() from None
-        except core.Underflow as error:
+        if isinstance(error, core.Underflow):
             column = self.features.describe(int(str(error)))
             raise ValueError(
                 f"The values in {column} of X are too small: their squares underflow. Rescale it."
@@ -112,9 +114,7 @@ class LocalRows(Rows):
         dataset = core.Dataset(self.features.source, self.y, weights)
         return replace(self, weights=weights, dataset=dataset, weight=dataset.weight, summary=None)
 
-    def with_class_weight(
-        self, class_weight: str | Mapping[Any, float] | None, rows: Array | None = None
-    ) -> Self:
+    def with_class_weight(self, class_weight: str | Mapping[Any, float] | None, rows: Array | None = None) -> Self:
         """Balances, if asked to, by the classes' totals over `rows`."""
         if class_weight is None:
             return self
@@ -129,18 +129,14 @@ class LocalRows(Rows):
 
 def local_rows(features: Features, y: Array, weights: Floats | None, threads: int, **known: Any) -> LocalRows:
     dataset = core.Dataset(features.source, y, weights)
-    return LocalRows(
-        features, threads, dataset.weight, y.shape[1:], y=y, weights=weights, dataset=dataset, **known
-    )
+    return LocalRows(features, threads, dataset.weight, y.shape[1:], y=y, weights=weights, dataset=dataset, **known)
 
 
 def read_regression(X: Data, y: Data, sample_weight: Data, threads: int, *, batch: bool = False) -> LocalRows:
     """A `batch` of a stream may have no weight."""
     features = read_features(X, threads)
     targets = _targets.read_targets(y, features.rows)
-    return local_rows(
-        features, targets, _targets.read_weights(sample_weight, features.rows, allow_zero=batch), threads
-    )
+    return local_rows(features, targets, _targets.read_weights(sample_weight, features.rows, allow_zero=batch), threads)
 
 
 def read_classification(

@@ -5,7 +5,6 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-
 from lineal._curves import LearningCurve, ValidationCurve
 from lineal._features import read_features
 from lineal._native import core
@@ -19,9 +18,7 @@ try:
     from matplotlib.colors import ListedColormap
     from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as error:
-    raise ImportError(
-        "Plots need Matplotlib: `pip install matplotlib`, or install lineal's `plot` extra."
-    ) from error
+    raise ImportError("Plots need Matplotlib: `pip install matplotlib`, or install lineal's `plot` extra.") from error
 
 __all__ = [
     "coefficient_path",
@@ -76,9 +73,7 @@ def history(model: Any, ax: Axes | None = None) -> Axes:
             shown += values
     if np.isfinite(model.history_["validation_loss"]).any():
         ax.axvline(model.best_epoch_, **_MARK, label=f"best epoch, {model.best_epoch_}")
-    ax.set(
-        xlabel="epoch", ylabel="loss" if hasattr(model, "classes_") else "squared error", yscale=_scale(shown)
-    )
+    ax.set(xlabel="epoch", ylabel="loss" if hasattr(model, "classes_") else "squared error", yscale=_scale(shown))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend()
     return ax
@@ -94,10 +89,15 @@ def coefficient_path(path: RegularizationPath, ax: Axes | None = None) -> Axes:
         ax.plot(path.grid, coefs[:, order[_NAMED_LINES:1000]], color="0.8", linewidth=0.6)
     named = order[:_NAMED_LINES]
     labels = [
-        _text(path.names[j % len(path.names)]) + (f" ({j // len(path.names)})" if outputs > 1 else "")
-        for j in named
+        _text(path.names[j % len(path.names)]) + (f" ({j // len(path.names)})" if outputs > 1 else "") for j in named
     ]
-    ax.legend(ax.plot(path.grid, coefs[:, named]), labels, fontsize="small")
+    ax.legend(
+        ax.plot(path.grid, coefs[:, named]),
+        labels,
+        loc="upper left",
+        ncols=1 + (len(labels) > 4),
+        fontsize="x-small",
+    )
     ax.set(xlabel=path.parameter, ylabel="coefficient", xscale="log" if path.grid.min() > 0 else "linear")
     ax.xaxis.set_inverted(path.parameter != "C")
     return ax
@@ -112,7 +112,7 @@ def cv_error(model: Any, ax: Axes | None = None) -> Axes:
         values = model.mse_path_.reshape(*grids.shape, -1)
     else:
         name, grid = ("C", model.Cs_) if hasattr(model, "Cs_") else ("alpha", np.atleast_1d(model.alphas))
-        ratios = getattr(model, "l1_ratios_", [0])
+        ratios = np.atleast_1d(getattr(model, "l1_ratios_", 0))
         default = "neg_log_loss" if name == "C" else "neg_mean_squared_error" if model.cv is None else "r2"
         scoring = model.scoring or default
         measure = scoring if isinstance(scoring, str) else "score"
@@ -206,7 +206,14 @@ def decision_boundary(model: Any, X: Data, y: Data = None, ax: Axes | None = Non
     )
     labels = np.asarray(model.predict(X) if y is None else y).ravel()
     marks = [
-        ax.scatter(*points[labels == label].T, color=colour, s=16, edgecolors="white", linewidths=0.4)
+        ax.scatter(
+            points[labels == label, 0],
+            points[labels == label, 1],
+            color=colour,
+            s=16,
+            edgecolors="white",
+            linewidths=0.4,
+        )
         for label, colour in zip(classes, colours, strict=True)
     ]
     names = features.names or ["x0", "x1"]
