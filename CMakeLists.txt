@@ -42,7 +42,9 @@ else()
   set(common_flags -Wall -Wextra -fno-math-errno -ffp-contract=off
                    $<$<BOOL:${LINEAL_WERROR}>:-Werror>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    # GCC reports the deliberately undefined lanes in its own AVX-512 headers.
+    # In a unity build GCC takes source files for headers.
+    list(APPEND common_flags -Wno-subobject-linkage)
+    # It also reports the deliberately undefined lanes in its own AVX-512 headers.
     list(APPEND flags_v4 -Wno-maybe-uninitialized -Wno-uninitialized)
   endif()
 endif()

@@ -112,19 +112,6 @@ void curvature_factors(const Loss& loss, Tile tile, Coupling coupling);
 // The total weight of each of the loss's classes, as Objective::class_weight has them.
 Vector class_totals(const Dataset& data, const Loss& loss);
 
-// The parameter of one output and one column; the intercept is the column after the last.
-struct Coordinate {
-  Index output, column;
-};
-
-// The Hessian over `coordinates`, whose columns index the matrices that curvature() gave.
-Matrix assemble_hessian(const std::vector<Matrix>& products, Coupling coupling, Index outputs,
-                        const std::vector<Coordinate>& coordinates);
-
-// A sample can miss a rare column, or overweigh it. Mends those by the diagonal of all rows.
-void mend_rare_columns(std::vector<Matrix>& products, Coupling coupling, Selection columns,
-                       const PassSums& all_rows);
-
 // Rewrites the intercept for scores of x - shift (sign 1) or of x again (sign -1).
 void move_origin(Matrix& theta, const Vector& shift, double sign);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "linalg/triangular.hpp"
-#include "model/objective.hpp"
+#include "model/hessian.hpp"
 
 namespace lineal {
 

@@ -232,8 +232,9 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
     }
     fit.converged = gap <= allowed;
     // Where steps are cheap, go on until the coefficients too have all their digits.
-    const bool polish = options.tol <= kDefaultTol && full && plan.cost * pass < kSmallJob &&
-                        gap > 1e-5 * allowed && polished < 2;
+    const bool polish = options.tol <= kDefaultTol && gap > 1e-5 * allowed &&
+                        (full ? plan.cost * pass < kSmallJob && polished < 2
+                              : pass < kSmallJob && polished < 5 + iteration / 2);
     polished += fit.converged;
     if (fit.converged && !polish) {
       if (unpenalised && options.refine && options.tol <= kDefaultTol && full) {
@@ -265,8 +266,8 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
             ? next.cost / 3
             : std::max({2.0, next.cost * (next.structure == Structure::kDiagonal ? 4 : 0.5),
                         (spent_ > 0 ? 0.3 : 0.75) * iteration});
-    const bool refresh =
-        fit.converged || (age + 1 >= wait && (far || (iteration > 0 && remaining > next.cost + 2)));
+    const bool refresh = (fit.converged && full) ||
+                         (age + 1 >= wait && (far || (iteration > 0 && remaining > next.cost + 2)));
 
     const double length =
         slope > 0 ? search_line(direction, slope, refresh && needs_diagonal(next)) : 0;

@@ -111,8 +111,11 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
   const auto iterate = [&](double budget) {
     Options options = options_;
     if (exact) options.tol = 1e-24;
-    return solve_by_conjugate_gradient(data, resolve(spec).l2, options,
-                                       start.size() ? start : last_, budget);
+    if (sparse && options.tol <= kDefaultTol && pass < kSmallJob) options.tol *= 1e-8;
+    Fit fit = solve_by_conjugate_gradient(data, resolve(spec).l2, options,
+                                          start.size() ? start : last_, budget);
+    if (std::isinf(budget)) fit.converged |= fit.gaps.sum() <= options_.tol * fit.objective;
+    return fit;
   };
   if (options_.method == Method::kAuto && (sparse || spec.l2 > 0) && !iteration_failed_ &&
       direct > 10 * kSmallJob && direct > (exact ? 70 : 20) * pass) {

@@ -3,7 +3,7 @@
 // For squared loss the Newton model is exact.
 #pragma once
 
-#include "model/objective.hpp"
+#include "model/hessian.hpp"
 #include "solver/coordinate_descent.hpp"
 #include "solver/solver.hpp"
 

@@ -146,9 +146,12 @@ class PolynomialRegression(SquaredLossModel):
     def _choose_basis(self, rows: LocalRows, *, only_moments: bool) -> Basis:
         variables, count = rows.features.cols, rows.features.rows
         terms = count_terms(variables, int(self.degree), self.interaction_only)
-        side = terms if only_moments else min(terms, count)
-        needed = min(terms * (40 * side + 4096), 10**300)
-        core.require_memory(float(needed), f"Degree {self.degree} in {variables} features has {terms} terms, which")
+
+        def require_room(side: int) -> None:
+            purpose = f"Degree {self.degree} in {variables} features has {terms} terms, which"
+            core.require_memory(float(min(terms * (40 * side + 4096), 10**300)), purpose)
+
+        require_room(terms if only_moments else min(terms, count))
         with rows.explaining():
             statistics = rows.dataset.statistics(rows.threads)
         mean, spread = statistics.mean, np.sqrt(statistics.variance)
@@ -163,6 +166,7 @@ class PolynomialRegression(SquaredLossModel):
             or (harmless and (self.alpha > 0 or composite or terms > count))
         ):
             return raw
+        require_room(terms)
         # A centre of few bits, and a power of two, keep integers exact.
         unit = 2.0 ** np.round(np.log2(np.where(spread > 0, spread, 1)))
         return replace(raw, centre=np.where(spread > 0, np.round(8 * mean / unit) * unit / 8, mean), scale=1 / unit)
