@@ -65,7 +65,7 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   const double shared = batches.size == 1      ? 0
                         : data.rows.count < 64 ? trace
                                                : std::min(trace, largest_eigenvalue({}));
-  rate_ = 1 / (shared * (1 - 1 / size) + 2 * trace / size);
+  rate_ = first_rate_ = 1 / (shared * (1 - 1 / size) + 2 * trace / size);
   if (batches.by_rows()) rarity_.setOnes(cols_);
   if (batches.by_rows() && data.x->sparse()) {
     rarity_.setZero();
@@ -226,6 +226,8 @@ double AutomaticDescent::epoch(double* path) {
     rate_ = rate_at(batches_.count() - 1);
   } else if (epochs_ > 1 && value > last_value_) {
     rate_ *= 0.6;
+  } else if (epochs_ > 0) {  // a chance rise must not slow the rest of the run
+    rate_ = std::min(1.15 * rate_, first_rate_ * (batches_.loss->is_quadratic() ? 1 : 2));
   }
   last_value_ = value;
   remembers_ = true;

@@ -59,7 +59,7 @@ class AutomaticDescent {
   std::optional<Pass> pass_;
   Index epochs_ = 0;
   bool remembers_ = false, dual_ = false;
-  double rate_ = 0, last_value_ = kInfinity;
+  double rate_ = 0, first_rate_ = 0, last_value_ = kInfinity;
 };
 
 }  // namespace lineal
