@@ -75,6 +75,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"groups ({', '.join(GROUPS)}), or parts of cases' names")
     parser.add_argument("--chart", type=Path, default=Path(__file__).parent / "results" / "speed.png")
     parser.add_argument("--all-peers", action="store_true", help="list every peer's result")
+    parser.add_argument("--longest", type=float, default=30, help="seconds that one fit of a peer may take")
     arguments = parser.parse_args()
     bandwidth, rate = harness.machine()
     print(f"Floors: {bandwidth / 1e9:.0f} GB/s, {rate / 1e9:.0f} GFLOP/s\n")
@@ -85,7 +86,7 @@ def main() -> None:
             if arguments.names and not any(wanted == group or wanted in name for wanted in arguments.names):
                 continue
             race = make()
-            outcome = harness.run(race)
+            outcome = harness.run(race, arguments.longest)
             ours, rival, ratios[name] = outcome.ours, outcome.peers[outcome.rival], outcome.ratio
             peer = (
                 f"{outcome.rival} | {rival.seconds:.3f} | {rival.megabytes:.0f} | "

@@ -1,5 +1,7 @@
 """What all estimators share: prediction, and the stored form of a fitted model."""
 
+from functools import cache
+from inspect import signature
 from math import ceil
 from time import perf_counter
 from typing import Any, ClassVar, NamedTuple, Self
@@ -65,7 +67,10 @@ class LinearModel(BaseEstimator):
     def _begin(self) -> tuple[float, int]:
         """Checks the parameters; returns the time and the number of threads."""
         started = perf_counter()
-        _parameters.check_all(type(self).__name__, self.__dict__, self._rules)
+        values = self.__dict__
+        for name, default, rule in _checked_parameters(type(self)):
+            if (value := values.get(name, default)) is not default:
+                _parameters.check(type(self).__name__, name, value, rule)
         return started, thread_count(self.n_jobs)
 
     def _store(self, features: Features, fitted: dict[str, Any]) -> Self:
@@ -142,6 +147,13 @@ class LinearModel(BaseEstimator):
 
     def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
         raise NotImplementedError
+
+
+@cache
+def _checked_parameters(kind: type[LinearModel]) -> list[tuple[str, Any, _parameters.Rule]]:
+    """Each one's name, its default, which needs no check, and its rule."""
+    parameters = signature(kind).parameters
+    return [(name, parameters[name].default, rule) for name, rule in kind._rules.items() if name in parameters]
 
 
 def make_report(

@@ -181,7 +181,7 @@ class Ridge(SquaredLossModel):
         return result
 
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
-        n_iter = np.full(len(result.theta), max(1, *result.iterations), dtype=np.int32)
+        n_iter = np.array([max(1, *result.iterations)] * len(result.theta), dtype=np.int32)
         return super()._attributes(rows, solvers, result) | {"n_iter_": n_iter, "solver_": result.solver}
 
 
