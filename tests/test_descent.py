@@ -146,6 +146,14 @@ def test_defaults_on_real_data(name, batch):
     assert excess(model.set_params(batch_size=batch, random_state=0).fit(X, y), X, y) < 0.01
 
 
+@pytest.mark.parametrize("loss", ["squared", "sigmoid", "softmax"])
+def test_wide_sparse_data_with_a_strong_penalty(loss):
+    X, y = problem(2000, 1000, classes=LOSSES[loss], density=0.01)
+    X[:, 0] = 1 + X[:, 0] / 10  # nearly constant, like a language's commonest word
+    X = sparse.csr_array(X / 4)
+    assert excess(model_for(loss, alpha=1e-3, random_state=0).fit(X, y), X, y) < 1e-3
+
+
 def test_conversions_to_the_exact_estimators():
     X, y = problem(200, 6)
     settings = {"batch_size": "full", "tol": None, "max_epochs": 500}

@@ -20,10 +20,15 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   const Dataset& data = batches.data;
   const bool stream = stream_rows >= 0, full = batches.count() == 1 && !stream;
   const auto mean = statistics.mean.array(), variance = statistics.variance.array();
+  const double l2 = penalty_.l2[0], pull = l2 * double(data.rows.count) / double(batches.size);
+  dual_ =
+      !stream && !full && data.x->sparse() && batches.by_rows() && start.isZero(0) &&
+      penalty_.l1.isZero(0) && (penalty_.l2.array() == l2).all() &&
+      batches.scale * batches.loss->curvature_bound() * (variance + mean.square()).sum() < 8 * pull;
   // Centring fills a sparse column, so only mostly full ones get it. Whole-data steps are dense
   // anyway, and centre the gradient instead.
-  shift_ = !batches.intercept ? Vector::Zero(cols_)
-           : full             ? Vector((mean.square() > 1e4 * variance).select(mean, 0))
+  shift_ = !batches.intercept || dual_ ? Vector::Zero(cols_)
+           : full                      ? Vector((mean.square() > 1e4 * variance).select(mean, 0))
            : data.x->sparse()
                ? Vector((mean.square() > (batches.by_rows() ? 9 : 0.5) * variance).select(mean, 0))
                : statistics.mean;
@@ -51,11 +56,6 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   if (!stream) {
     memory_.setZero(outputs_, data.x->rows);
     mean_gradient_.setZero(outputs_, cols_ + 1);
-    const double l2 = penalty_.l2[0], pull = l2 * double(data.rows.count) / double(batches.size);
-    dual_ = data.x->sparse() && batches.by_rows() && shift_.size() == 0 && start.isZero(0) &&
-            penalty_.l1.isZero(0) && (penalty_.l2.array() == l2).all() &&
-            curvature_.head(cols_).sum() < 4 * pull &&
-            std::isfinite(batches.loss->curvature_bound());
     rate_ = 1 / pull;
     if (dual_) return;
   }
