@@ -1,4 +1,5 @@
-// The C++ core against plain loops, with no Python, for CPUs that are only emulated. See .ci/wheels.
+// The C++ core against plain loops, with no Python, for CPUs that are only emulated. See
+// .ci/wheels.
 #include <cstdio>
 
 #include "core/random.hpp"
@@ -27,11 +28,14 @@ Matrix noise(Index rows, Index cols) {
 template <class T>
 void products(Index m, Index n, Index depth, double tolerance) {
   using Stored = Eigen::Matrix<T, -1, -1>;
-  const Stored a = noise(depth, m).cast<T>(), b = noise(depth, n).cast<T>(), by_depth = b.transpose();
-  const Matrix expected = b.template cast<double>().transpose().lazyProduct(a.template cast<double>());
+  const Stored a = noise(depth, m).cast<T>(), b = noise(depth, n).cast<T>(),
+               by_depth = b.transpose();
+  const Matrix expected =
+      b.template cast<double>().transpose().lazyProduct(a.template cast<double>());
   Matrix dots = Matrix::Zero(n, m), combinations = dots;
   add_dots<T>({dots.data(), m, n}, {a.data(), m, depth}, {b.data(), n, depth}, depth);
-  add_combinations<T>({combinations.data(), m, n}, {a.data(), m, depth}, 1, {by_depth.data(), depth, n}, n);
+  add_combinations<T>({combinations.data(), m, n}, {a.data(), m, depth}, 1,
+                      {by_depth.data(), depth, n}, n);
   expect("add_dots", (dots - expected).norm(), tolerance);
   expect("add_combinations", (combinations - expected).norm(), tolerance);
 }
@@ -60,14 +64,20 @@ void fit(Index rows, Index cols, Index classes, double l1) {
   Matrix x = noise(rows, cols).cwiseMax(cols % 2 ? 0.7 : -1), y = x.col(0) + noise(rows, 1);
   if (classes) y = y.unaryExpr([&](double v) { return double(Index(2 * v + 8) % classes); });
   const auto view = [](const Matrix& m) {
-    return array_source({reinterpret_cast<const char*>(m.data()), Dtype::f64, 8, m.rows(), m.cols(), 8, 8 * m.rows()});
+    return array_source({reinterpret_cast<const char*>(m.data()), Dtype::f64, 8, m.rows(), m.cols(),
+                         8, 8 * m.rows()});
   };
   const Dataset data{view(x), view(y), Selection::all(rows)};
   const PenaltySpec penalty{l1, 1, {}};
   const Options options{.tol = 1e-13};
-  const Matrix theta = (!classes ? Regression(data, {}, options).solve(penalty)
-                                 : Classification(data, classes == 2 ? sigmoid_loss(1, 1) : softmax_loss(classes), options).solve(penalty)).theta;
-  Matrix r = x.lazyProduct(theta.leftCols(cols).transpose()).rowwise() + theta.col(cols).transpose();
+  const Matrix theta =
+      (!classes ? Regression(data, {}, options).solve(penalty)
+                : Classification(data, classes == 2 ? sigmoid_loss(1, 1) : softmax_loss(classes),
+                                 options)
+                      .solve(penalty))
+          .theta;
+  Matrix r =
+      x.lazyProduct(theta.leftCols(cols).transpose()).rowwise() + theta.col(cols).transpose();
   if (classes == 2) r = 1 / (1 + (-r).array().exp());
   if (classes <= 2) r -= y;
   for (Index i = 0; i < rows && classes > 2; ++i) {
@@ -76,7 +86,8 @@ void fit(Index rows, Index cols, Index classes, double l1) {
   }
   double worst = r.colwise().sum().norm();
   for (Index j = 0; j < cols; ++j) {
-    for (Index k = 0; k < r.cols(); ++k) worst = std::max(worst, Shrinkage{l1, 1}.violation(theta(k, j), x.col(j).dot(r.col(k))));
+    for (Index k = 0; k < r.cols(); ++k)
+      worst = std::max(worst, Shrinkage{l1, 1}.violation(theta(k, j), x.col(j).dot(r.col(k))));
   }
   expect("optimality", worst / rows, 1e-6);
 }

@@ -68,9 +68,10 @@ class LinearModel(BaseEstimator):
         """Checks the parameters; returns the time and the number of threads."""
         started = perf_counter()
         values = self.__dict__
-        for name, default, rule in _checked_parameters(type(self)):
+        kind: type = type(self)
+        for name, default, rule in _checked_parameters(kind):
             if (value := values.get(name, default)) is not default:
-                _parameters.check(type(self).__name__, name, value, rule)
+                _parameters.check(kind.__name__, name, value, rule)
         return started, thread_count(self.n_jobs)
 
     def _store(self, features: Features, fitted: dict[str, Any]) -> Self:
@@ -150,7 +151,7 @@ class LinearModel(BaseEstimator):
 
 
 @cache
-def _checked_parameters(kind: type[LinearModel]) -> list[tuple[str, Any, _parameters.Rule]]:
+def _checked_parameters(kind: Any) -> list[tuple[str, Any, _parameters.Rule]]:
     """Each one's name, its default, which needs no check, and its rule."""
     parameters = signature(kind).parameters
     return [(name, parameters[name].default, rule) for name, rule in kind._rules.items() if name in parameters]
