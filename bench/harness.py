@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from time import perf_counter, sleep
 from typing import Any
 
@@ -16,6 +16,7 @@ from scipy import sparse
 
 TOLS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10)
 EXACT = (None,)
+BEATEN = "beat the reference"
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Contender:
     run: Callable[[Any], Any]  # the timed call, at one effort
     efforts: Sequence[Any] = TOLS  # from the loosest
     seconds: Callable[[Any], float] | None = None  # for a library that times itself
+    warm_up: Callable[[], Any] | None = None  # untimed
 
 
 @dataclass
@@ -49,6 +51,16 @@ class Race:
 
 
 @dataclass
+class Pace:
+    """How many seconds a race may spend."""
+
+    longest: float = 30  # on one call of a peer
+    most_ratio: float = np.inf  # and no more than this many times ours
+    first_call: float = 8  # more, to import and compile
+    repeats: float = 0.5
+
+
+@dataclass
 class Timing:
     seconds: float = np.inf
     megabytes: float = np.nan  # peak, beyond the data
@@ -59,7 +71,7 @@ class Timing:
 class Outcome:
     ours: Timing
     peers: dict[str, Timing] = field(default_factory=dict)
-    limit: float = np.inf  # that no peer met, if none finished
+    limit: float = np.inf  # at which slow peers were stopped
 
     @property
     def rival(self) -> str:
@@ -67,8 +79,9 @@ class Outcome:
 
     @property
     def ratio(self) -> float:
-        """A lower bound if no peer finished."""
-        return min(self.peers[self.rival].seconds, self.limit) / self.ours.seconds
+        """A lower bound if no peer finished in time, and infinite if none was accurate at any effort."""
+        fastest = self.peers[self.rival].seconds
+        return (fastest if np.isfinite(fastest) else self.limit) / self.ours.seconds
 
 
 def best_time(call: Callable[[], Any], budget: float = 0.5, least: int = 2) -> float:
@@ -111,12 +124,14 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def _climb(race: Race, contender: Contender, reference: Any, limit: float, budget: float) -> Timing:
+def _climb(race: Race, contender: Contender, reference: Any, limit: float, pace: Pace) -> Timing:
     race.prepare()
+    if contender.warm_up:
+        contender.warm_up()
     before, megabytes = peak_megabytes(), None
     try:
         for effort in contender.efforts:
-            signal.setitimer(signal.ITIMER_REAL, limit + (2 if megabytes is None else 0))  # the first call imports
+            signal.setitimer(signal.ITIMER_REAL, limit + pace.first_call * (megabytes is None))
             start = perf_counter()
             result = contender.run(effort)
             seconds = perf_counter() - start
@@ -125,21 +140,21 @@ def _climb(race: Race, contender: Contender, reference: Any, limit: float, budge
             error = (np.asarray(race.score(result)) - reference) / np.maximum(np.abs(reference), 1e-9)
             if np.max(error if race.minimised else np.abs(error)) > race.accuracy:
                 continue
-            sleep(min(0.15, 30 * seconds))  # the scorer's BLAS threads stop spinning
+            sleep(0.15)  # the scorer's BLAS threads stop spinning
             if contender.seconds:
                 return Timing(contender.seconds(result), megabytes)
-            again = best_time(lambda effort=effort: contender.run(effort), budget, 1 + (seconds < 2))  # type: ignore[misc]
+            again = best_time(partial(contender.run, effort), pace.repeats, 1 + (seconds < 4 * pace.repeats))
             return Timing(
                 min(seconds, again),
                 megabytes,
-                "beat the reference" * bool(race.minimised and np.min(error) < -race.accuracy),
+                BEATEN * bool(race.minimised and np.min(error) < -race.accuracy),
             )
     except Exception as error:  # a peer that is absent, or refuses this input
         return Timing(note=f"{type(error).__name__}: {error}"[:70])
     return Timing(note="not accurate")
 
 
-def run(race: Race, longest: float = 30, most_ratio: float = np.inf, budget: float = 0.5) -> Outcome:
+def run(race: Race, pace: Pace) -> Outcome:
     """Each library runs at the loosest effort that is accurate enough, and its best time counts."""
     warnings.simplefilter("ignore")
     ours = race.contenders["lineal"]
@@ -148,14 +163,14 @@ def run(race: Race, longest: float = 30, most_ratio: float = np.inf, budget: flo
     )
 
     def timed(contender: Contender, limit: float) -> Timing:
-        return forked(lambda: _climb(race, contender, reference, limit, budget)) or Timing(note=f"over {limit:.1f} s")
+        return forked(lambda: _climb(race, contender, reference, limit, pace)) or Timing(note=f"over {limit:.1f} s")
 
-    outcome = Outcome(timed(ours, 10 * longest))
-    outcome.limit = limit = min(longest, most_ratio * outcome.ours.seconds + 0.05)
+    outcome = Outcome(timed(ours, 10 * pace.longest))
+    outcome.limit = limit = min(pace.longest, pace.most_ratio * outcome.ours.seconds + 0.05)
     for name, contender in race.contenders.items():
         if name != "lineal":
             outcome.peers[name] = timed(contender, limit)
             limit = min(limit, 1.5 * outcome.peers[name].seconds + 0.05)
-    if np.isfinite(outcome.peers[outcome.rival].seconds):
+    if not any(peer.note.startswith("over") for peer in outcome.peers.values()):
         outcome.limit = np.inf
     return outcome

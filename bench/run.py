@@ -4,52 +4,58 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+import fit_races as fits
 import harness
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import selection_races as selection
 from problems import dense, one_hot, text
-from races import Task
+from task import Task
 
 GROUPS: dict[str, dict[str, Callable[[], harness.Race]]] = {
     "dense": {
-        "least squares, 1M × 100": lambda: Task(*dense(1_000_000, 100)).least_squares(),
-        "least squares, 10M × 20 float32": lambda: Task(*dense(10_000_000, 20, dtype="f4")).least_squares(),
-        "least squares, one-hot frame 300k × 111": lambda: Task(
-            *one_hot(300_000), container=pd.DataFrame
-        ).least_squares(),
-        "Ridge, 50k × 1,000": lambda: Task(*dense(50_000, 1000)).ridge(),
-        "Lasso, 1M × 100": lambda: Task(*dense(1_000_000, 100)).elastic_net(0.01),
-        "logistic, 1M × 100": lambda: Task(*dense(1_000_000, 100, classes=2)).logistic(),
-        "softmax, one-hot 50k × 111, 5 classes": lambda: Task(*one_hot(50_000, classes=5)).logistic(),
-        "predict_proba, 1M × 100, 10 classes": lambda: Task(*dense(1_000_000, 100, classes=10)).prediction(),
-        "predict_proba, 2,000 single rows": lambda: Task(*dense(2000, 100, classes=10)).prediction(1),
+        "least squares, 1M × 100": lambda: fits.least_squares(Task(*dense(1_000_000, 100))),
+        "least squares, 10M × 20 float32": lambda: fits.least_squares(Task(*dense(10_000_000, 20, dtype="f4"))),
+        "least squares, one-hot frame 300k × 111": lambda: fits.least_squares(
+            Task(*one_hot(300_000), container=pd.DataFrame)
+        ),
+        "Ridge, 50k × 1,000": lambda: fits.ridge(Task(*dense(50_000, 1000))),
+        "Lasso, 1M × 100": lambda: fits.elastic_net(Task(*dense(1_000_000, 100)), 0.01),
+        "logistic, 1M × 100": lambda: fits.logistic(Task(*dense(1_000_000, 100, classes=2))),
+        "softmax, one-hot 50k × 111, 5 classes": lambda: fits.logistic(Task(*one_hot(50_000, classes=5))),
+        "predict_proba, 1M × 100, 10 classes": lambda: fits.prediction(
+            Task(*dense(1_000_000, 100, classes=10)), "predict_proba"
+        ),
+        "predict_proba, 2,000 single rows": lambda: fits.prediction(
+            Task(*dense(2000, 100, classes=10)), "predict_proba", 1
+        ),
     },
     "descent": {
-        "5 SGD epochs, 1M × 100": lambda: Task(*dense(1_000_000, 100)).sgd_epochs(),
-        "logistic descent, 1M × 100": lambda: Task(*dense(1_000_000, 100, classes=2)).descent(),
-        "logistic descent, text 50k × 100k": lambda: Task(*text(50_000, 100_000, classes=2)).descent(),
+        "5 SGD epochs, 1M × 100": lambda: fits.sgd_epochs(Task(*dense(1_000_000, 100))),
+        "logistic descent, 1M × 100": lambda: fits.descent(Task(*dense(1_000_000, 100, classes=2))),
+        "logistic descent, text 50k × 100k": lambda: fits.descent(Task(*text(50_000, 100_000, classes=2))),
     },
     "sparse": {
-        "Lasso, 1,000 × 20k": lambda: Task(*dense(1000, 20_000, order="F", active=100)).elastic_net(0.02),
-        "Lasso, text 50k × 100k": lambda: Task(*text(50_000, 100_000)).elastic_net(0.01),
-        "Ridge, text 50k × 100k": lambda: Task(*text(50_000, 100_000)).ridge(),
-        "logistic, text 50k × 100k": lambda: Task(*text(50_000, 100_000, classes=2)).logistic(10),
-        "L1 logistic, text 50k × 100k": lambda: Task(*text(50_000, 100_000, classes=2)).logistic(l1_share=0.01),
-        "softmax, text 20k × 100k, 20 classes": lambda: Task(*text(20_000, 100_000, classes=20)).logistic(
-            10, accuracy=1e-4
+        "Lasso, 1,000 × 20k": lambda: fits.elastic_net(Task(*dense(1000, 20_000, order="F", active=100)), 0.02),
+        "Lasso, text 50k × 100k": lambda: fits.elastic_net(Task(*text(50_000, 100_000)), 0.01),
+        "Ridge, text 50k × 100k": lambda: fits.ridge(Task(*text(50_000, 100_000))),
+        "logistic, text 50k × 100k": lambda: fits.logistic(Task(*text(50_000, 100_000, classes=2)), 10),
+        "L1 logistic, text 50k × 100k": lambda: fits.logistic(Task(*text(50_000, 100_000, classes=2)), l1_share=0.01),
+        "softmax, text 20k × 100k, 20 classes": lambda: fits.logistic(
+            Task(*text(20_000, 100_000, classes=20)), 10, accuracy=1e-4
         ),
     },
     "selection": {
-        "lasso_path, 500 × 10k": lambda: Task(*dense(500, 10_000, order="F", active=50)).lasso_path(),
-        "LassoCV, 1M × 100": lambda: Task(*dense(1_000_000, 100)).lasso_cv(),
-        "RidgeCV, one-hot 300k × 111": lambda: Task(*one_hot(300_000)).ridge_cv(),
-        "LogisticRegressionCV, 200k × 100": lambda: Task(*dense(200_000, 100, classes=2)).logistic_cv(),
-        "cubic polynomial, 500k × 10": lambda: Task(*dense(500_000, 10)).polynomial(3),
-        "learning_curve, 500k × 100": lambda: Task(*dense(500_000, 100)).curve(
-            "learning_curve", train_sizes=np.linspace(0.1, 1, 10)
+        "lasso_path, 500 × 10k": lambda: selection.l1_path(Task(*dense(500, 10_000, order="F", active=50))),
+        "LassoCV, 1M × 100": lambda: selection.elastic_net_cv(Task(*dense(1_000_000, 100))),
+        "RidgeCV, one-hot 300k × 111": lambda: selection.ridge_cv(Task(*one_hot(300_000))),
+        "LogisticRegressionCV, 200k × 100": lambda: selection.logistic_cv(Task(*dense(200_000, 100, classes=2))),
+        "cubic polynomial, 500k × 10": lambda: fits.polynomial(Task(*dense(500_000, 10)), 3),
+        "learning_curve, 500k × 100": lambda: selection.curve(
+            Task(*dense(500_000, 100)), "learning_curve", train_sizes=np.linspace(0.1, 1, 10)
         ),
-        "fit and summary, 1M × 100": lambda: Task(*dense(1_000_000, 100)).summary(),
+        "fit and summary, 1M × 100": lambda: selection.summary(Task(*dense(1_000_000, 100))),
     },
 }
 
@@ -86,7 +92,7 @@ def main() -> None:
             if arguments.names and not any(wanted == group or wanted in name for wanted in arguments.names):
                 continue
             race = make()
-            outcome = harness.run(race, arguments.longest)
+            outcome = harness.run(race, harness.Pace(arguments.longest))
             ours, rival, ratios[name] = outcome.ours, outcome.peers[outcome.rival], outcome.ratio
             peer = (
                 f"{outcome.rival} | {rival.seconds:.3f} | {rival.megabytes:.0f} | "
@@ -99,7 +105,7 @@ def main() -> None:
                 flush=True,
             )
             for library, timing in {"lineal": ours, **outcome.peers}.items():
-                if arguments.all_peers or timing.note == "beat the reference" or (timing is ours and timing.note):
+                if arguments.all_peers or timing.note == harness.BEATEN or (timing is ours and timing.note):
                     print(f"    {library}: {timing.seconds:.3f} s {timing.note}")
     if not ratios:
         parser.error("no case matches")
