@@ -113,6 +113,7 @@ def prediction(task: Task, method: str = "predict", batch: int | None = None) ->
         1e-3,
         False,
         fitted.coef_.size * task.rows * task.values.dtype.itemsize / 4 * (not task.is_sparse),
+        written=getattr(fitted, method)(task.values[:1]).nbytes * task.rows if method != "score" else 0,
     )
 
 

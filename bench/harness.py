@@ -39,15 +39,16 @@ class Race:
     minimised: bool = True  # otherwise the score must agree from either side
     flops: float = 0  # that no method can avoid
     reads: float = 1
+    written: float = 0  # bytes
     reference: Callable[[], Any] | None = None
 
     @property
     def floor(self) -> float:
-        """Seconds to read X, or to do the arithmetic."""
+        """Seconds to read X and write the result, or to do the arithmetic."""
         X = self.X
-        size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
+        size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sparse.issparse(X) else X.nbytes
         bandwidth, rate = machine()
-        return max(self.reads * size / bandwidth, self.flops / rate)
+        return max((self.reads * size + self.written) / bandwidth, self.flops / rate)
 
 
 @dataclass

@@ -80,7 +80,10 @@ def elastic_net_cv(task: Task, l1_ratio: float = 1.0) -> Race:
 def ridge_cv(task: Task, cv: int | None = None) -> Race:
     alphas = np.geomspace(1e-2, 1e4, 30 if cv is None else 7)
     settings = {} if cv is None else {"cv": cv, "scoring": "neg_mean_squared_error"}
-    return _same_class(task, "RidgeCV", lambda model: model.best_score_, EXACT, [{}], alphas=alphas, **settings)
+    race = _same_class(task, "RidgeCV", lambda model: model.best_score_, EXACT, [{}], alphas=alphas, **settings)
+    if task.is_sparse and cv:  # both iterate, and scikit-learn's tolerance is fixed
+        race.contenders["lineal"] = task.estimator("lineal", "RidgeCV", alphas=alphas, **settings)
+    return race
 
 
 def logistic_cv(task: Task) -> Race:

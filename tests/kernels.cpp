@@ -86,8 +86,11 @@ void fit(Index rows, Index cols, Index classes, double l1) {
   }
   double worst = r.colwise().sum().norm();
   for (Index j = 0; j < cols; ++j) {
-    for (Index k = 0; k < r.cols(); ++k)
-      worst = std::max(worst, Shrinkage{l1, 1}.violation(theta(k, j), x.col(j).dot(r.col(k))));
+    for (Index k = 0; k < r.cols(); ++k) {
+      const double w = theta(k, j), slope = x.col(j).dot(r.col(k)) + w;
+      worst =
+          std::max(worst, w == 0 ? std::abs(slope) - l1 : std::abs(slope + std::copysign(l1, w)));
+    }
   }
   expect("optimality", worst / rows, 1e-6);
 }

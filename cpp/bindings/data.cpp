@@ -1,6 +1,7 @@
 #include "bindings/bindings.hpp"
 #include "data/dense.hpp"
 #include "data/moments.hpp"
+#include "data/pass.hpp"
 #include "data/sparse.hpp"
 #include "linalg/multiply.hpp"
 
@@ -48,23 +49,34 @@ HeldSource table(const std::vector<std::vector<py::array>>& columns, Index rows)
   return {table_source(std::move(views), rows), py::cast(columns)};
 }
 
-HeldSource sparse(const py::array& values, const py::array& indices,
-                  const Contiguous<Index>& starts, Index lines, Index width, bool by_columns,
-                  int threads) {
+// The arrays are contiguous. Returns the source, and whether it was found to have duplicates.
+std::pair<HeldSource, bool> sparse(const py::array& values, const py::array& indices,
+                                   const py::array& starts, Index lines, Index width,
+                                   bool by_columns, bool find_duplicates, int threads) {
   if (starts.size() != lines + 1) {
     throw py::value_error("The sparse matrix is corrupt: indptr does not match its shape.");
   }
-  Compressed matrix{Indices(starts.data(), starts.data() + starts.size()),
-                    width,
-                    indices.data(),
-                    indices.itemsize() == 8,
-                    static_cast<const char*>(values.data()),
-                    dtype_of(values)};
+  const Compressed matrix{lines,
+                          width,
+                          {starts.data(), starts.itemsize() == 8},
+                          {indices.data(), indices.itemsize() == 8},
+                          static_cast<const char*>(values.data()),
+                          dtype_of(values)};
   const Index stored = std::min(values.size(), indices.size());
-  auto source = run(threads, [&] {
-    return std::make_shared<SparseSource>(std::move(matrix), stored, by_columns);
-  });
-  return {std::move(source), py::make_tuple(values, indices)};
+  const bool repeats =
+      run(threads, [&] { return check_compressed(matrix, stored, find_duplicates); });
+  return {
+      {std::make_shared<SparseSource>(matrix, by_columns), py::make_tuple(values, indices, starts)},
+      repeats};
+}
+
+// Nothing, unless from one to `most` columns remain.
+py::object without_empty_columns(const HeldSource& x, Index most, int threads) {
+  const SparseSource& whole = *x.source->sparse();
+  const Indices used = run(threads, [&] { return whole.used_columns(); });
+  if (used.empty() || Index(used.size()) > most) return py::none();
+  return py::make_tuple(HeldSource{run(threads, [&] { return whole.narrowed(used); }), x.owner},
+                        py::array_t<Index>(used.size(), used.data()));
 }
 
 HeldDataset dataset(py::object x, py::object y, std::optional<Contiguous<double>> weights) {
@@ -131,9 +143,8 @@ std::shared_ptr<const Source> source_of(py::handle object) {
 
 void bind_data(py::module_& m) {
   py::class_<HeldSource>(m, "Source", py::module_local())
-      .def_property_readonly("has_duplicates", [](const HeldSource& x) {
-        return x.source->sparse() && x.source->sparse()->has_duplicates();
-      });
+      .def_property_readonly("entries", [](const HeldSource& x) { return x.source->entries(); });
+  m.def("without_empty_columns", &without_empty_columns);
   m.def("is_single", [](py::handle x) { return source_of(x)->single; });
   m.def("table", &table);
   m.def("sparse", &sparse);
@@ -194,6 +205,8 @@ void bind_data(py::module_& m) {
       .def("subset", &subset)
       .def_property_readonly("rows", [](const HeldDataset& d) { return d.data.rows.count; })
       .def_property_readonly("weight", [](const HeldDataset& d) { return d.data.total_weight(); })
+      .def("pass_cycles",
+           [](const HeldDataset& d, Index outputs) { return pass_cycles(d.data, outputs); })
       .def("gather",
            [](const HeldDataset& d) {
              return run(1, [&] { return gather(*d.data.x, d.data.rows, d.data.all_columns()); });

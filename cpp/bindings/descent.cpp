@@ -1,13 +1,12 @@
 #include "bindings/bindings.hpp"
 #include "descent/stream.hpp"
-#include "descent/textbook.hpp"
 
 namespace lineal {
 namespace {
 
 using Path = std::optional<py::array_t<double, py::array::c_style>>;
 
-void require_fits(const Batches& batches, const Matrix& theta) {
+void require_fits(const Batches& batches, const ConstMatrixRef& theta) {
   if (theta.rows() != batches.loss->outputs || theta.cols() != batches.data.cols() + 1) {
     throw py::value_error("The coefficients' shape does not match the data's.");
   }
@@ -16,6 +15,13 @@ void require_fits(const Batches& batches, const Matrix& theta) {
 double* room_for(Path& path, Index steps, Index size) {
   if (path && path->size() != steps * size) throw py::value_error("The path has the wrong size.");
   return path ? path->mutable_data() : nullptr;
+}
+
+SgdMemory* checked(SgdMemory* sgd, const ConstMatrixRef& theta, Index batch_size) {
+  if (sgd && (batch_size != 1 || (sgd->sum.size() && sgd->sum.size() != theta.size()))) {
+    throw py::value_error("The average's shape does not match the data's.");
+  }
+  return sgd;
 }
 
 Penalty penalty_of(const PenaltySpec& spec, const Batches& batches,
@@ -35,7 +41,7 @@ py::tuple advance(Stream stream, py::handle x, py::handle y,
                   std::optional<Contiguous<double>> weights, std::shared_ptr<Loss> loss,
                   bool has_intercept, Index size, double scale, const PenaltySpec& spec,
                   const std::vector<double>& rates, bool normalise, const Contiguous<double>& coef,
-                  const Contiguous<double>& intercept, Path path, int threads) {
+                  const Contiguous<double>& intercept, Path path, SgdMemory* sgd, int threads) {
   Dataset data{source_of(x), nullptr, {}, weights ? weights->data() : nullptr};
   data.rows = Selection::all(data.x->rows);
   data.y = checked_rows(y, data.x->rows);
@@ -48,10 +54,10 @@ py::tuple advance(Stream stream, py::handle x, py::handle y,
   Matrix theta(outputs, cols + 1);
   theta << Eigen::Map<const Matrix>(coef.data(), cols, outputs).transpose(),
       Eigen::Map<const Vector>(intercept.data(), outputs);
-  double* room = room_for(path, steps, theta.size());
+  const Steps plan{0, rates, 1, room_for(path, steps, theta.size()), checked(sgd, theta, size)};
   const Stream::Outcome outcome = run(threads, [&] {
-    return stream.advance(Batches(std::move(data), loss, has_intercept, size, scale), spec, rates,
-                          normalise, theta, room);
+    return stream.advance(Batches(std::move(data), loss, has_intercept, size, scale), spec, plan,
+                          normalise, theta);
   });
   py::array_t<double> new_coef({outputs, cols}), new_intercept(outputs, &theta(0, cols));
   Eigen::Map<Matrix>(new_coef.mutable_data(), cols, outputs) = theta.leftCols(cols).transpose();
@@ -62,6 +68,13 @@ py::tuple advance(Stream stream, py::handle x, py::handle y,
 }  // namespace
 
 void bind_descent(py::module_& m) {
+  py::class_<SgdMemory>(m, "SgdMemory", py::module_local())
+      .def(py::init([](Index unaveraged, std::optional<Matrix> sum, Index summed) {
+        return SgdMemory{unaveraged, sum.value_or(Matrix()), summed};
+      }))
+      .def_readonly("sum", &SgdMemory::sum)
+      .def_readonly("summed", &SgdMemory::summed);
+
   py::class_<Batches>(m, "Batches", py::module_local())
       .def(py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, bool intercept,
                        Index size, double scale, int threads) {
@@ -74,10 +87,9 @@ void bind_descent(py::module_& m) {
       .def("shuffle", [](Batches& batches, std::uint64_t seed,
                          int threads) { run(threads, [&] { batches.shuffle(seed); }); })
       .def("sample_loss",
-           [](const Batches& batches, std::optional<Matrix> theta, Index most, int threads) {
-             if (theta) require_fits(batches, *theta);
-             return run(threads,
-                        [&] { return batches.sample_loss(theta.value_or(Matrix()), most); });
+           [](const Batches& batches, const ConstMatrixRef& theta, Index most, int threads) {
+             if (theta.size()) require_fits(batches, theta);
+             return run(threads, [&] { return batches.sample_loss(theta, most); });
            })
       .def("curvature",
            [](const Batches& batches, int threads) {
@@ -85,20 +97,24 @@ void bind_descent(py::module_& m) {
              return batches.scale * bound * run(threads, [&] { return batches.largest_row(); });
            })
       .def("textbook_steps",
-           [](const Batches& batches, Matrix theta, Index first, const Contiguous<double>& rates,
-              const PenaltySpec& spec, const ColumnStatistics* statistics, double mean_weight,
-              Path path, int threads) {
+           [](const Batches& batches, py::array_t<double, py::array::f_style> array, Index first,
+              const Contiguous<double>& rates, const PenaltySpec& spec,
+              const ColumnStatistics* statistics, double mean_weight, Path path, SgdMemory* sgd,
+              int threads) {
+             const Parameters theta(array.mutable_data(), array.shape(0), array.shape(1));
              require_fits(batches, theta);
              if (first < 0 || first + rates.size() > batches.count())
                throw py::index_error("No such batch.");
-             double* room = room_for(path, rates.size(), theta.size());
-             const std::span<const double> steps(rates.data(), rates.size());
+             const Steps steps{first,
+                               {rates.data(), std::size_t(rates.size())},
+                               mean_weight,
+                               room_for(path, rates.size(), theta.size()),
+                               checked(sgd, theta, batches.size)};
              const Penalty penalty = penalty_of(spec, batches, statistics);
-             const double loss = run(threads, [&] {
-               return textbook_steps(batches, first, steps, penalty, mean_weight, theta, room);
-             });
-             const double penalty_value = theta.allFinite() ? penalty.value(theta) : kInfinity;
-             return std::tuple(std::move(theta), loss, penalty_value);
+             const double loss =
+                 run(threads, [&] { return textbook_steps(batches, steps, penalty, theta); });
+             const bool finite = all_finite(theta.col(theta.cols() - 1));
+             return py::make_tuple(array, loss, finite ? penalty.value(theta) : kInfinity);
            });
 
   py::class_<Stream>(m, "Stream", py::module_local())

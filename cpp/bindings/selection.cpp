@@ -2,6 +2,7 @@
 #include "data/polynomial.hpp"
 #include "data/subset_moments.hpp"
 #include "linalg/multiply.hpp"
+#include "model/count_above.hpp"
 #include "model/leave_one_out.hpp"
 #include "solver/row_space.hpp"
 
@@ -23,9 +24,25 @@ Vector squared_errors(const Moments& m, const Matrix& thetas) {
   return spread.cwiseMax(0) / m.weight + bias.cwiseAbs2();
 }
 
+py::tuple counts_above(const Contiguous<double>& scores, const Contiguous<std::int32_t>& positive,
+                       const std::optional<Contiguous<double>>& weights, int threads) {
+  const Index rows = scores.size();
+  if (positive.size() != rows || (weights && weights->size() != rows)) {
+    throw py::value_error("The scores, classes and weights differ in length.");
+  }
+  py::array_t<double> distinct(rows), positives(rows + 1), negatives(rows + 1);
+  const Index count = run(threads, [&] {
+    return count_above(rows, scores.data(), positive.data(), weights ? weights->data() : nullptr,
+                       distinct.mutable_data(), positives.mutable_data(), negatives.mutable_data());
+  });
+  const py::slice cuts(0, count + 1, 1);
+  return py::make_tuple(distinct[py::slice(0, count, 1)], positives[cuts], negatives[cuts]);
+}
+
 }  // namespace
 
 void bind_selection(py::module_& m) {
+  m.def("count_above", &counts_above);
   py::class_<Monomials, std::shared_ptr<Monomials>>(m, "Monomials", py::module_local())
       .def(py::init<Index, Index, bool>())
       .def_property_readonly("size", &Monomials::size)

@@ -5,15 +5,31 @@
 namespace lineal {
 namespace {
 
-Fit solve(Solver& solver, const PenaltySpec& penalty, std::optional<Matrix> start, int threads,
-          Session::Progress progress) {
-  solver.start = start ? std::move(*start) : Matrix();
+Fit solve(Solver& solver, const PenaltySpec& penalty, int threads, Session::Progress progress) {
   return run(threads, [&] { return solver.solve(penalty); }, std::move(progress));
+}
+
+// Each solver's fits under its own penalties. `side_by_side` gives each solver one thread.
+std::vector<std::vector<Fit>> solve_paths(const std::vector<Solver*>& solvers,
+                                          const std::vector<std::vector<PenaltySpec>>& penalties,
+                                          bool side_by_side, int threads) {
+  std::vector<std::vector<Fit>> fits(solvers.size());
+  const auto walk = [&](Index s) {
+    for (const PenaltySpec& penalty : penalties.at(s))
+      fits[s].push_back(solvers[s]->solve(penalty));
+  };
+  run(threads, [&] {
+    if (side_by_side) return parallel_for(Index(solvers.size()), walk);
+    for (Index s = 0; s < Index(solvers.size()); ++s) walk(s);
+  });
+  return fits;
 }
 
 }  // namespace
 
 void bind_solvers(py::module_& m) {
+  m.attr("kept_columns") = kKeptColumns;
+  m.def("solve_paths", &solve_paths);
   py::class_<Options>(m, "Options", py::module_local())
       .def(py::init(
           [](bool intercept, double tol, Index max_iter, const std::string& method, bool refine) {
@@ -45,6 +61,7 @@ void bind_solvers(py::module_& m) {
       .def_readonly("row_products", &Fit::row_products);
 
   py::class_<Solver>(m, "Solver", py::module_local())
+      .def_readwrite("start", &Solver::start)
       .def("solve", &solve)
       .def("strongest_l1", [](Solver& solver, const PenaltySpec& shape, int threads) {
         return run(threads, [&] { return solver.strongest_l1(shape); });

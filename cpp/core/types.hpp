@@ -16,6 +16,13 @@ using ConstMatrixRef = Eigen::Ref<const Matrix>;
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+// Outputs x (columns + 1), the intercept last, wherever they are stored.
+using Parameters = Eigen::Map<Matrix>;
+inline Parameters parameters_of(Matrix& m) { return {m.data(), m.rows(), m.cols()}; }
+
+// Eigen's allFinite() is not vectorised.
+inline bool all_finite(const Eigen::Ref<const Vector>& v) { return (0 * v).sum() == 0; }
+
 inline Eigen::Map<Vector> flat(Matrix& m) { return {m.data(), m.size()}; }
 inline Eigen::Map<const Vector> flat(const Matrix& m) { return {m.data(), m.size()}; }
 

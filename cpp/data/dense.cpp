@@ -17,9 +17,16 @@ template <class In, class Out, class Shift>
 LINEAL_INLINE void convert_line(const char* __restrict line, Index step, Selection picks,
                                 Shift shift, Out* __restrict out) {
   if (picks.list) {
-    for (Index i = 0; i < picks.count; ++i) {
+    constexpr Index kAhead = 96;
+    const auto pick = [&](Index i) LINEAL_INLINE_LAMBDA {
       out[i] = shifted<In, Out>(line + picks.list[i] * step, shift(picks.list[i]));
+    };
+    Index i = 0;
+    for (; i + kAhead + 4 <= picks.count; i += 4) {
+      prefetch(line + picks.list[i + kAhead] * step);
+      unroll<4>([&](int u) LINEAL_INLINE_LAMBDA { pick(i + u); });
     }
+    for (; i < picks.count; ++i) pick(i);
     return;
   }
   line += picks.first * step;
@@ -40,10 +47,10 @@ void copy_array(const Array& a, Selection rows, Selection cols, const double* sh
   if (out.col_stride == 1 && cols.count > 1) {
     constexpr Index kRowsAhead = 6;
     for (Index i = 0; i < rows.count; ++i) {
-      if (rows.list && cols.is_range() && a.col_bytes == a.item_size &&
+      if (rows.list && cols.is_range() && a.col_bytes > 0 && a.col_bytes < kCacheLine &&
           i + kRowsAhead < rows.count) {
-        prefetch(a.data + rows[i + kRowsAhead] * a.row_bytes + cols.first * a.item_size,
-                 std::min<Index>(cols.count * a.item_size, 1024));
+        prefetch(a.data + rows[i + kRowsAhead] * a.row_bytes + cols.first * a.col_bytes,
+                 std::min<Index>(cols.count * a.col_bytes, 1024));
       }
       const char* line = a.data + rows[i] * a.row_bytes;
       if (shift) {

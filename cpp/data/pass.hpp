@@ -9,11 +9,6 @@
 
 namespace lineal {
 
-// Parameters and gradients are outputs x (columns + 1) matrices; the last column is the intercept.
-inline Coefficients coefficients_of(const Matrix& theta) {
-  return {theta.data(), false, 1, theta.rows()};
-}
-
 // Every line is padded to whole vectors with rows of weight 0. The scores are followed by room for
 // as many lines again.
 struct Tile {
@@ -66,9 +61,10 @@ class Pass {
   void run(const Coefficients* w, const double* intercept, int want, const Visitor& visit,
            PassSums& sums);
 
-  void run(const Matrix& theta, int want, const Visitor& visit, PassSums& sums) {
-    const Coefficients w = coefficients_of(theta);
-    run(&w, &theta(0, theta.cols() - 1), want, visit, sums);
+  // Parameters and gradients are outputs x (columns + 1), with the intercept last.
+  void run(const ConstMatrixRef& theta, int want, const Visitor& visit, PassSums& sums) {
+    const Coefficients w{theta.data(), false, 1, theta.outerStride()};
+    run(&w, theta.col(theta.cols() - 1).data(), want, visit, sums);
   }
 
   // From now on reads only `rows`, and meanwhile fetches the start of `next`.

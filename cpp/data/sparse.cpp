@@ -1,48 +1,10 @@
 #include "data/sparse.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <stdexcept>
 
 #include "core/parallel.hpp"
 
 namespace lineal {
-namespace {
-
-// Checks the bounds of lines [begin, end), and returns whether one repeats an index.
-template <class I>
-bool check_lines(const Compressed& matrix, Index begin, Index end) {
-  using Unsigned = std::make_unsigned_t<I>;
-  const I* index = static_cast<const I*>(matrix.index);
-  const Index from = matrix.starts[begin], to = matrix.starts[end];
-  if (from == to) return false;
-  Unsigned largest = Unsigned(index[from]);
-  Index descents = 0;  // sorted lines have them only where they meet
-  for (Index e = from + 1; e < to; ++e) {
-    largest = std::max(largest, Unsigned(index[e]));
-    descents += index[e] <= index[e - 1];
-  }
-  if (largest >= Unsigned(matrix.width)) {
-    throw std::invalid_argument("The sparse matrix is corrupt: an index is out of bounds.");
-  }
-  for (Index line = begin + 1; line < end; ++line) {
-    const Index e = matrix.starts[line];
-    if (e > from && matrix.length(line) > 0) descents -= index[e] <= index[e - 1];
-  }
-  std::vector<bool> seen(descents ? matrix.width : 0);
-  bool repeats = false;
-  for (Index line = begin; line < end && descents && !repeats; ++line) {
-    const Index first = matrix.starts[line], last = matrix.starts[line + 1];
-    for (Index e = first; e < last; ++e) {
-      repeats |= seen[index[e]];
-      seen[index[e]] = true;
-    }
-    for (Index e = first; e < last; ++e) seen[index[e]] = false;
-  }
-  return repeats;
-}
-
-}  // namespace
 
 Line Compressed::entries(Index first, Index count, std::int32_t* index_space,
                          double* value_space) const {
@@ -51,11 +13,11 @@ Line Compressed::entries(Index first, Index count, std::int32_t* index_space,
     static constexpr std::int32_t kNone = 0;  // a null index would mean a dense line
     return {&kNone, value_space, 0};
   }
-  if (wide_index) {
-    const std::int64_t* from = static_cast<const std::int64_t*>(index) + first;
+  if (index.wide) {
+    const std::int64_t* from = static_cast<const std::int64_t*>(index.data) + first;
     for (Index e = 0; e < count; ++e) index_space[e] = std::int32_t(from[e]);
   } else {
-    result.index = static_cast<const std::int32_t*>(index) + first;
+    result.index = static_cast<const std::int32_t*>(index.data) + first;
   }
   if (dtype == Dtype::f64) {
     result.value = reinterpret_cast<const double*>(value) + first;
@@ -68,53 +30,95 @@ Line Compressed::entries(Index first, Index count, std::int32_t* index_space,
   return result;
 }
 
+void Compressed::add_dots(Index first, Index count, const double* w, double* out) const {
+  const auto sum = [&](const auto* ends, const auto* columns, const auto* values) {
+    Index e = ends[first];
+    for (Index i = 0; i < count; ++i) {
+      const Index end = ends[first + i + 1];
+      double even = out[i], odd = 0;
+      for (; e + 2 <= end; e += 2) {
+        even += double(values[e]) * w[columns[e]];
+        odd += double(values[e + 1]) * w[columns[e + 1]];
+      }
+      if (e < end) odd += double(values[e]) * w[columns[e]];
+      e = end;
+      out[i] = even + odd;
+    }
+  };
+  with_type(dtype, [&]<class T>(T) {
+    starts.visit([&](const auto* ends) {
+      index.visit(
+          [&](const auto* columns) { sum(ends, columns, reinterpret_cast<const T*>(value)); });
+    });
+  });
+}
+
 Index Compressed::boundary(Index task, Index tasks) const {
   constexpr Index kLineCost = 8;
-  const Index target = (starts.back() + kLineCost * lines()) * task / tasks;
-  return std::ranges::partition_point(starts,
-                                      [&](const Index& start) {
-                                        return start + kLineCost * (&start - starts.data()) <
-                                               target;
-                                      }) -
-         starts.begin();
+  const Index target = (stored() + kLineCost * lines) * task / tasks;
+  Index low = 0;
+  for (Index high = lines; low < high;) {
+    const Index middle = (low + high) / 2;
+    if (starts[middle] + kLineCost * middle < target) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
 }
 
-SparseSource::SparseSource(Compressed matrix, Index stored, bool columns)
-    : given_(std::move(matrix)) {
-  if (given_.starts.empty() || given_.starts.front() != 0 || given_.starts.back() > stored ||
-      !std::ranges::is_sorted(given_.starts)) {
-    throw std::invalid_argument(
-        "The sparse matrix is corrupt: indptr must rise from 0 to the number of stored values.");
-  }
-  if (std::max(given_.width, given_.lines()) > std::numeric_limits<std::int32_t>::max()) {
-    throw std::invalid_argument("A sparse matrix can have at most 2**31 - 1 rows and columns.");
-  }
+SparseSource::SparseSource(const Compressed& matrix, bool columns) : given_(matrix) {
   by_columns = columns;
-  rows = columns ? given_.width : given_.lines();
-  cols = columns ? given_.lines() : given_.width;
+  rows = columns ? given_.width : given_.lines;
+  cols = columns ? given_.lines : given_.width;
   single = given_.dtype == Dtype::f32;
-  std::atomic<bool> repeats = false;
-  const Index tasks = task_count(entries());
-  parallel_for(tasks, [&](Index t) {
-    const auto check = given_.wide_index ? check_lines<std::int64_t> : check_lines<std::int32_t>;
-    if (check(given_, given_.boundary(t, tasks), given_.boundary(t + 1, tasks))) repeats = true;
-  });
-  has_duplicates_ = repeats;
 }
 
-std::shared_ptr<SparseSource> SparseSource::flipped() const {
-  std::shared_ptr<SparseSource> result(new SparseSource);
-  result->given_ = by_column();
-  result->rows = cols;
-  result->cols = rows;
+Indices SparseSource::used_columns() const {
+  std::vector<std::uint8_t> seen(by_columns ? 0 : cols);
+  given_.index.visit([&, marks = seen.data()](const auto* index) {
+    for (Index e = 0, end = by_columns ? 0 : given_.stored(); e < end; ++e) marks[index[e]] = 1;
+  });
+  Indices used(std::min(cols, given_.stored()) + 1);
+  Index count = 0;
+  for (Index j = 0; j < cols; ++j) {
+    used[count] = j;
+    count += by_columns ? given_.length(j) > 0 : seen[j];
+  }
+  used.resize(count);
+  return used;
+}
+
+std::shared_ptr<SparseSource> SparseSource::narrowed(const Indices& used) const {
+  Compressed matrix = given_;
+  Indices starts;
+  Buffer<std::int32_t> index;
+  if (by_columns) {
+    for (Index j : used) starts.push_back(given_.starts[j]);
+    starts.push_back(given_.stored());
+    matrix.lines = Index(used.size());
+    matrix.starts = {starts.data(), sizeof(Index) == 8};
+  } else {
+    Buffer<std::int32_t> place(cols);
+    for (std::int32_t count = 0; Index j : used) place[j] = count++;
+    matrix.width = Index(used.size());
+    matrix.index = {index.reserve(given_.stored()), false};
+    parallel_segments(given_.stored(), 3, [&](Index first, Index count) {
+      for (Index e = first; e < first + count; ++e) index[e] = place[given_.index[e]];
+    });
+  }
+  const auto result = std::make_shared<SparseSource>(matrix, by_columns);
+  result->own_starts_ = std::move(starts);
+  result->own_index_ = std::move(index);
   return result;
 }
 
 // A counting sort in which each task counts, and then places, its own range of lines.
 const Compressed& SparseSource::transposed() const {
   const std::lock_guard lock(mutex_);
-  if (!transposed_.starts.empty()) return transposed_;
-  const Index stored = given_.starts.back(), width = given_.width;
+  if (transposed_.starts.data) return transposed_;
+  const Index stored = given_.stored(), width = given_.width;
   require_memory(12.0 * stored, "The transposed copy of the sparse matrix");
   const Index tasks = std::min(task_count(10 * entries()), 1 + stored / (width + 1));
   std::vector<Indices> next(tasks);
@@ -131,7 +135,7 @@ const Compressed& SparseSource::transposed() const {
   for_each_line([](Index, Line line, Index* count) {
     for (Index e = 0; e < line.count; ++e) ++count[line.index[e]];
   });
-  Indices starts(width + 1);
+  Indices& starts = transposed_starts_ = Indices(width + 1);
   for (Index j = 0, total = 0; j < width; starts[++j] = total) {
     for (Indices& count : next) total += std::exchange(count[j], total);
   }
@@ -149,7 +153,11 @@ const Compressed& SparseSource::transposed() const {
       value[at] = line.value[e];
     }
   });
-  transposed_ = {std::move(starts), given_.lines(), index, false, reinterpret_cast<char*>(value)};
+  transposed_ = {width,
+                 given_.lines,
+                 {starts.data(), sizeof(Index) == 8},
+                 {index, false},
+                 reinterpret_cast<char*>(value)};
   return transposed_;
 }
 
@@ -165,7 +173,7 @@ void SparseSource::copy_as(Selection rows, Selection cols, const double* shift,
   for (Index i = 0; i < rows.count; ++i) {
     read_line(rows[i]).for_each([&](Index column, double value) {
       const Index j = cols.list ? slot[column] : column - cols.first;
-      if (j >= 0 && j < cols.count) out(i, j) = T(shift ? value - shift[column] : value);
+      if (j >= 0 && j < cols.count) out(i, j) = T(out(i, j) + value);
     });
   }
 }
@@ -186,15 +194,18 @@ SparseRows::SparseRows(const SparseSource& source, const double* shift)
 const std::vector<Line>& SparseRows::load(Selection rows) {
   const Index extra = Index(shifted_.size());
   if (!extra && rows.is_range()) {  // one stretch of entries, converted at once
-    const Index* starts = &matrix_.starts[rows.first];
-    const Index count = starts[rows.count] - starts[0], space = matrix_.is_native() ? 0 : count;
-    const Line all =
-        matrix_.entries(starts[0], count, index_.reserve(space), value_.reserve(space));
+    const Index first = matrix_.starts[rows.first],
+                count = matrix_.starts[rows.first + rows.count] - first;
+    const Index space = matrix_.is_native() ? 0 : count;
+    const Line all = matrix_.entries(first, count, index_.reserve(space), value_.reserve(space));
     lines_.resize(rows.count);
-    for (Index i = 0; i < rows.count; ++i) {
-      lines_[i] = {all.index + (starts[i] - starts[0]), all.value + (starts[i] - starts[0]),
-                   starts[i + 1] - starts[i]};
-    }
+    matrix_.starts.visit([&, lines = lines_.data()](const auto* starts) {
+      starts += rows.first;
+      for (Index i = 0; i < rows.count; ++i) {
+        lines[i] = {all.index + (starts[i] - first), all.value + (starts[i] - first),
+                    starts[i + 1] - starts[i]};
+      }
+    });
     return lines_;
   }
   Index space = 0;

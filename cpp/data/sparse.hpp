@@ -10,18 +10,32 @@
 
 namespace lineal {
 
+// 32- or 64-bit integers, read where they lie.
+struct Integers {
+  const void* data = nullptr;
+  bool wide = false;
+
+  // Calls body with a pointer of their type.
+  template <class Body>
+  LINEAL_INLINE auto visit(Body&& body) const {
+    return wide ? body(static_cast<const std::int64_t*>(data))
+                : body(static_cast<const std::int32_t*>(data));
+  }
+  Index operator[](Index i) const {
+    return visit([i](const auto* values) { return Index(values[i]); });
+  }
+};
+
 // The rows of a CSR matrix, or the columns of a CSC one. Indices may be in any order.
 struct Compressed {
-  Indices starts;
-  Index width = 0;  // of a line
-  const void* index = nullptr;
-  bool wide_index = false;
+  Index lines = 0, width = 0;
+  Integers starts, index;
   const char* value = nullptr;
   Dtype dtype = Dtype::f64;
 
-  Index lines() const { return Index(starts.size()) - 1; }
+  Index stored() const { return starts[lines]; }
   Index length(Index line) const { return starts[line + 1] - starts[line]; }
-  bool is_native() const { return !wide_index && dtype == Dtype::f64; }
+  bool is_native() const { return !index.wide && dtype == Dtype::f64; }
 
   // In place if their types allow, else converted into the space given.
   Line entries(Index first, Index count, std::int32_t* index_space, double* value_space) const;
@@ -29,11 +43,14 @@ struct Compressed {
     return entries(starts[i], length(i), index_space, value_space);
   }
 
+  // out[i] += line first + i times w. Converts nothing and builds no Line: lines may be very short.
+  void add_dots(Index first, Index count, const double* w, double* out) const;
+
   // Calls span(address, bytes) on the indices and on the values of a line's first `most` entries.
   template <class Span>
   void spans(Index line, Index most, Span&& span) const {
-    const Index count = std::min(length(line), most), index_size = wide_index ? 8 : 4;
-    span(static_cast<const char*>(index) + starts[line] * index_size, count * index_size);
+    const Index count = std::min(length(line), most), index_size = index.wide ? 8 : 4;
+    span(static_cast<const char*>(index.data) + starts[line] * index_size, count * index_size);
     with_type(dtype, [&]<class T>(T) {
       span(value + starts[line] * sizeof(T), count * Index(sizeof(T)));
     });
@@ -42,6 +59,11 @@ struct Compressed {
   // Cuts `lines` into `tasks` ranges of about equal work; returns where range `task` starts.
   Index boundary(Index task, Index tasks) const;
 };
+
+// Throws std::invalid_argument unless every index is in bounds of `stored` entries. If asked,
+// returns whether a line names an index twice: only products and copies are right for such a
+// matrix.
+bool check_compressed(const Compressed& matrix, Index stored, bool find_duplicates);
 
 // Reads one line after another; each stays valid until the next.
 class LineReader {
@@ -60,33 +82,37 @@ class LineReader {
 
 class SparseSource final : public SourceOf<SparseSource> {
  public:
-  // Throws std::invalid_argument unless every index is in bounds of `stored` entries.
-  SparseSource(Compressed matrix, Index stored, bool by_columns);
-
-  // Whether a line names an index twice. Only products are right for such a matrix.
-  bool has_duplicates() const { return has_duplicates_; }
+  // The matrix must have passed check_compressed().
+  SparseSource(const Compressed& matrix, bool by_columns);
 
   const Compressed& by_row() const { return by_columns ? transposed() : given_; }
   const Compressed& by_column() const { return by_columns ? given_ : transposed(); }
 
   // The transpose, which borrows this matrix's columns as its rows.
-  std::shared_ptr<SparseSource> flipped() const;
+  std::shared_ptr<SparseSource> flipped() const {
+    return std::make_shared<SparseSource>(by_column(), false);
+  }
+
+  // The columns that store something, and the matrix of those, which borrows this one's values.
+  Indices used_columns() const;
+  std::shared_ptr<SparseSource> narrowed(const Indices& used) const;
 
   template <class T>
   void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const;
 
   void locate(Selection rows, Prefetcher& ahead) const override;
   const SparseSource* sparse() const override { return this; }
-  double entries() const override { return double(given_.starts.back()); }
+  double entries() const override { return double(given_.stored()); }
 
  private:
-  SparseSource() = default;
   const Compressed& transposed() const;
 
   Compressed given_;
-  bool has_duplicates_ = false;
+  Indices own_starts_;
+  Buffer<std::int32_t> own_index_;
   mutable std::mutex mutex_;
   mutable Compressed transposed_;
+  mutable Indices transposed_starts_;
   mutable Buffer<std::int32_t> transposed_index_;
   mutable Buffer<double> transposed_value_;
 };
@@ -98,6 +124,9 @@ class SparseRows {
 
   // The lines stay valid until the next call.
   const std::vector<Line>& load(Selection rows);
+
+  // Null if the rows are shifted.
+  const Compressed* plain() const { return shifted_.empty() ? &matrix_ : nullptr; }
 
   // Starts fetching a row that will be loaded soon.
   void expect(Index row) const {

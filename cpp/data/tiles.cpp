@@ -143,7 +143,7 @@ class SparseTiles final : public Tiles {
         entries_(source.entries()),
         row_(outputs) {
     const double per_row = source.entries() / double(source.rows) * double(outputs);
-    capacity = round_up(std::clamp<Index>(Index(2048 / (per_row + 1)), 8, 256), 8);
+    capacity = round_up(std::clamp<Index>(Index(2048 / (per_row + 1)), 8, 512), 8);
   }
 
   // Repacking pays when each coefficient is read several times.
@@ -158,14 +158,19 @@ class SparseTiles final : public Tiles {
   }
 
   void load(Selection rows, Selection next, Index) override {
-    x_ = &reader_.load(rows);
+    x_ = nullptr;
+    rows_ = rows;
     next_ = next;
   }
 
   void add_scores(Lines<double> scores) override {
     const auto* w = static_cast<const double*>(w_.data);
     const bool packed = is_packed();
-    for (Index i = 0; const Line& x : *x_) {
+    const Compressed* plain = reader_.plain();
+    if (packed && outputs_ == 1 && plain && rows_.is_range() && entries_ < 32.0 * plain->lines) {
+      return plain->add_dots(rows_.first, rows_.count, w, scores[0]);
+    }
+    for (Index i = 0; const Line& x : lines()) {
       if (next_.list && i < next_.count) reader_.expect(next_[i]);
       if (!packed) {
         for (Index k = 0; k < outputs_; ++k) {
@@ -182,14 +187,14 @@ class SparseTiles final : public Tiles {
   }
 
   void add_square_norms(const double* factors, double* norms) override {
-    for (const Line& x : *x_) {
+    for (const Line& x : lines()) {
       x.for_each([&](Index j, double value) { *norms += factors[j] * value * value; });
       ++norms;
     }
   }
 
   void add_diagonal(const double* c, double* sums) override {
-    for (const Line& x : *x_) {
+    for (const Line& x : lines()) {
       const double factor = *c++;
       for (Index e = 0; e < x.count; ++e) {
         prefetch(sums + 2 * Index(x.index[std::min(e + 16, x.count - 1)]));
@@ -202,7 +207,7 @@ class SparseTiles final : public Tiles {
   }
 
   void add_gradient(Lines<const double> r, double* gradient) override {
-    for (Index i = 0; const Line& x : *x_) {
+    for (Index i = 0; const Line& x : lines()) {
       if (r.count == 1) {
         add_scaled(gradient, r[0][i], x);
       } else {
@@ -214,6 +219,8 @@ class SparseTiles final : public Tiles {
   }
 
  private:
+  const std::vector<Line>& lines() { return *(x_ ? x_ : x_ = &reader_.load(rows_)); }
+
   bool is_packed() const {
     return !w_.single && w_.column_stride == outputs_ && (outputs_ == 1 || w_.output_stride == 1);
   }
@@ -222,7 +229,7 @@ class SparseTiles final : public Tiles {
   const Index outputs_, cols_;
   const double entries_;
   const std::vector<Line>* x_ = nullptr;
-  Selection next_;
+  Selection rows_, next_;
   Coefficients w_{};
   Buffer<double> row_, w_space_;
 };

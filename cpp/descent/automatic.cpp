@@ -1,7 +1,5 @@
 #include "descent/automatic.hpp"
 
-#include "core/errors.hpp"
-#include "core/parallel.hpp"
 #include "core/random.hpp"
 
 namespace lineal {
@@ -21,21 +19,27 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   const bool stream = stream_rows >= 0, full = batches.count() == 1 && !stream;
   const auto mean = statistics.mean.array(), variance = statistics.variance.array();
   const double l2 = penalty_.l2[0], pull = l2 * double(data.rows.count) / double(batches.size);
-  dual_ =
-      !stream && !full && data.x->sparse() && batches.by_rows() && start.isZero(0) &&
-      penalty_.l1.isZero(0) && (penalty_.l2.array() == l2).all() &&
-      batches.scale * batches.loss->curvature_bound() * (variance + mean.square()).sum() < 8 * pull;
+  const bool sparse = data.x->sparse();
+  // Dual steps converge fast under a strong penalty, or if the rows are nearly orthogonal.
+  const Vector squares = variance + double(sparse || !batches.intercept) * mean.square();
+  const double bound = batches.loss->curvature_bound();
+  const bool strong = batches.scale * bound * squares.sum() < 8 * pull;
+  const bool orthogonal =
+      squares.sum() * squares.sum() > 2.0 * data.rows.count * squares.squaredNorm();
+  dual_ = !stream && !full && batches.by_rows() && start.isZero(0) && l2 > 0 &&
+          penalty_.l1.isZero(0) && (penalty_.l2.array() == l2).all() &&
+          (sparse ? strong : orthogonal && batches.intercept && std::isfinite(bound));
+  mean_square_ = squares.sum();
   // Centring fills a sparse column, so only mostly full ones get it. Whole-data steps are dense
   // anyway, and centre the gradient instead.
-  shift_ = !batches.intercept || dual_ ? Vector::Zero(cols_)
-           : full                      ? Vector((mean.square() > 1e4 * variance).select(mean, 0))
+  shift_ = !batches.intercept || (dual_ && sparse) ? Vector::Zero(cols_)
+           : full ? Vector((mean.square() > 1e4 * variance).select(mean, 0))
            : data.x->sparse()
                ? Vector((mean.square() > (batches.by_rows() ? 9 : 0.5) * variance).select(mean, 0))
                : statistics.mean;
   const Vector offset = statistics.mean - shift_;
   // Cross-entropy is at its most curved only where the classes are even.
-  row_curvature_ =
-      std::min(batches.loss->curvature_bound(), 1.0) * (batches.loss->is_quadratic() ? 1 : 0.5);
+  row_curvature_ = std::min(bound, 1.0) * (batches.loss->is_quadratic() ? 1 : 0.5);
   curvature_.resize(cols_ + 1);
   curvature_ << statistics.variance + double(!(full && batches.intercept)) * offset.cwiseAbs2(),
       double(batches.intercept);
@@ -45,7 +49,7 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   metric_ = inverse_or_zero(metric_);
   move_origin(theta_, shift_, 1);
   if (shift_.isZero(0)) shift_.resize(0);
-  if (full || !batches.by_rows()) pass_.emplace(data, shift_, outputs_);
+  if (full || !batches.by_rows()) pass_.emplace(batches.staged, shift_, outputs_);
   if (full) {
     const Vector centre = batches.intercept ? offset : Vector();
     accelerated_.emplace(theta_, curvature_, centre,
@@ -89,6 +93,11 @@ double AutomaticDescent::largest_eigenvalue(const Vector& offset) const {
   sample.y = nullptr;
   const auto loss = squared_loss(1);
   const Vector root = (batches_.scale * row_curvature_ * metric_).cwiseSqrt();
+  if (data.x->by_columns && !data.x->sparse() && sample.rows.count * cols_ < 2'000'000) {
+    const auto staged = std::make_shared<StagedRows>(data.x, sample.rows.count);
+    staged->hold(sample.rows);
+    sample.x = staged;
+  }
   Pass pass(sample, shift_, 1);
   PassSums sums;
   Random random(1);
@@ -185,15 +194,13 @@ double AutomaticDescent::steps_by_tiles(double* path) {
   Vector step, threshold = Vector::Zero(cols_ + 1), shrink = Vector::Ones(cols_ + 1);
   const Index unaveraged = remembers_ || stream_rows_ >= 0 ? count / 2 : count / 8;
   for (Index batch = 0; batch < count; ++batch) {
-    check_interrupt();
     rate = rate_at(batch);
     if (rate != std::exchange(shrunk_at, rate)) {
       step = rate * metric_;
       threshold.head(cols_) = step.head(cols_).cwiseProduct(penalty_.l1);
       shrink.head(cols_) = (1 + step.head(cols_).cwiseProduct(penalty_.l2).array()).inverse();
     }
-    const Selection rows = batches_[batch];
-    pass_->select(rows, batches_[batch + 1]);
+    batches_.select(batch, *pass_);
     pass_->run(theta_, Pass::kGradient, derive, sums);
     total += sums.totals.sum();
     const double per_batch = row_scale_ / double(batches_.size), counted = batch >= unaveraged;

@@ -51,7 +51,7 @@ class AutomaticDescent {
   Vector shift_;
   Vector curvature_, metric_;  // of each column and the intercept; metric = 1 / (curvature + l2)
   Vector rarity_;              // rows over the rows in which a sparse column is stored
-  double row_curvature_;
+  double row_curvature_, mean_square_;  // of a row's loss, and of its length
   Matrix theta_, result_;
   Matrix memory_, mean_gradient_;
   std::vector<float> norms_;

@@ -2,7 +2,7 @@
 // The mean gradient and the penalty then cancel, and a step is one product and one update: SDCA
 // without duality (Shalev-Shwartz, 2016). The intercept takes SAGA's steps.
 #include "descent/automatic.hpp"
-#include "kernels/sparse.hpp"
+#include "descent/row_weights.hpp"
 
 namespace lineal {
 
@@ -12,10 +12,12 @@ double AutomaticDescent::dual_steps(double* path) {
   const Selection order = batches_.order();
   const double per_row = row_scale_ / double(order.count), step = per_row / penalty_.l2[0];
   const double bound = batches_.loss->curvature_bound();
-  const double intercept_step = batches_.intercept * per_row * 50 / (batches_.scale * bound);
-  RowReader reader(batches_.data, nullptr);
+  const double intercept_step =
+      batches_.intercept * std::max(per_row * 50 / (batches_.scale * bound),
+                                    4 * step * mean_square_ / double(order.count));
+  RowReader reader(batches_.staged, data_or_null(shift_));
   Buffer<double> changes(size * outputs);
-  double* const w = theta_.data();
+  RowWeights w(parameters_of(theta_), outputs, batches_.data.x->sparse());
   double* const intercept = &theta_(0, cols_);
   double* const mean = &mean_gradient_(0, cols_);
   double total = 0;
@@ -26,17 +28,17 @@ double AutomaticDescent::dual_steps(double* path) {
       for (Index i = 0; i < count; ++i) {
         const Line x = reader.row(start + i);
         double* r = &changes[i * outputs];
-        if (outputs == 1) {
-          *r = dot(x, w);
-        } else {
-          sparse_dots(x, w, outputs, r);
-        }
-        for (Index k = 0; k < outputs; ++k) r[k] += intercept[k];
+        for (Index k = 0; k < outputs; ++k) r[k] = intercept[k];
+        w.add_scores(x, 1, r);
         const double weight = reader.weight(start + i);
-        total += weight * batches_.loss->derive_row(r, reader.targets(start + i));
-        const double reach =
-            weight * bound * (step * dot(x.value, x.value, x.count) + intercept_step);
+        total += weight * derive_row<Count>(*batches_.loss, r, reader.targets(start + i));
         double* remembered = &memory_(0, order[at + start + i]);
+        double slope = 0;  // the step ends between the residual and the remembered one
+        for (Index k = 0; k < outputs; ++k) {
+          slope = std::max({slope, std::abs(r[k]), std::abs(remembered[k]) / (weight + 1e-300)});
+        }
+        const double reach = weight * batches_.loss->curvature_near(slope) *
+                             (step * dot(x.value, x.value, x.count) + intercept_step);
         for (Index k = 0; k < outputs; ++k) {
           r[k] = (weight * r[k] - remembered[k]) / (1 + size * reach);
           remembered[k] += r[k];
@@ -47,18 +49,16 @@ double AutomaticDescent::dual_steps(double* path) {
         for (Index k = 0; k < outputs; ++k) {
           intercept[k] -= intercept_step * (r[k] + mean[k]);
           mean[k] += r[k] / double(order.count);
-          r[k] *= -step;
         }
-        if (outputs == 1) {
-          add_scaled(w, *r, reader.held(start + i));
-        } else {
-          sparse_add_outer(reader.held(start + i), r, outputs, w);
-        }
+        w.add_outer(r, -step, reader.held(start + i));
       }
-      if (path) path = std::copy_n(theta_.data(), theta_.size(), path);
+      if (!path) continue;
+      w.write();
+      path = std::copy_n(in_user_units(theta_).data(), theta_.size(), path);
     }
   });
-  result_ = theta_;
+  w.write();
+  result_ = in_user_units(theta_);
   return total;
 }
 

@@ -57,7 +57,7 @@ double AutomaticDescent::row_steps(double* path) {
     result_ = in_user_units(theta_);
   };
 
-  RowReader reader(batches_.data, data_or_null(shift_));
+  RowReader reader(batches_.staged, data_or_null(shift_));
   Buffer<double> changes(size * outputs);
   double total = 0;
   batches_.feed(reader, 0, order.count, [&](Index at, Index loaded) {

@@ -8,8 +8,24 @@
 
 namespace lineal {
 namespace {
+
 constexpr Index kRun = 8, kWindow = 512 * kRun;
+constexpr double kSmallCopy = 16e6;  // bytes
+
+// The rows that are worth copying at a time, or 0.
+Index stage_capacity(const Source& x, Index rows, Index batch) {
+  const bool contiguous = !x.by_columns && (x.view(double{}) || x.view(float{}));
+  if (x.sparse() || contiguous || batch >= rows) return 0;
+  const double row_bytes = round_up(x.cols * (x.single ? 4 : 8), sizeof(Doubles));
+  if (x.rows * row_bytes <= kSmallCopy) return x.rows;
+  const Index capacity = std::min(x.rows, kWindow + std::max<Index>(batch, 128));
+  const bool cached = x.cols <= 8;  // a window of a few columns is
+  return x.by_columns && !cached && batch <= kWindow && capacity * row_bytes < memory_limit() / 8
+             ? capacity
+             : 0;
 }
+
+}  // namespace
 
 Batches::Batches(Dataset rows, std::shared_ptr<const Loss> loss, bool intercept, Index size,
                  double scale)
@@ -17,11 +33,34 @@ Batches::Batches(Dataset rows, std::shared_ptr<const Loss> loss, bool intercept,
       loss(std::move(loss)),
       intercept(intercept),
       size(std::clamp<Index>(size, 1, std::max<Index>(data.rows.count, 1))),
-      scale(scale) {
+      scale(scale),
+      staged(data) {
   if (data.x->sparse()) data.x->sparse()->by_row();
+  if (const Index capacity = stage_capacity(*data.x, data.rows.count, this->size)) {
+    staged.x = stage_ = std::make_shared<StagedRows>(data.x, capacity);
+  }
 }
 
-Selection Batches::operator[](Index batch) const {
+// Holds those rows, and the rest of the window that they end in.
+void Batches::stage(Index first, Index end) const {
+  if (!stage_ || (first >= staged_first_ && end <= staged_end_)) return;
+  const Index rows = data.rows.count, windows = ceil_div(rows, kWindow);
+  end = rows * ceil_div(end * windows, rows) / windows;
+  staged_end_ = 0;
+  stage_->hold(order().slice(first, end - first));
+  staged_first_ = first;
+  staged_end_ = end;
+}
+
+Index Batches::select(Index batch, Pass& pass) const {
+  check_interrupt();
+  const Selection rows = rows_of(batch);
+  stage(batch * size, batch * size + rows.count);
+  pass.select(rows, rows_of(batch + 1));
+  return rows.count;
+}
+
+Selection Batches::rows_of(Index batch) const {
   const Index first = std::min(batch * size, data.rows.count);
   return order().slice(first, std::min(size, data.rows.count - first));
 }
@@ -31,6 +70,7 @@ Selection Batches::operator[](Index batch) const {
 void Batches::shuffle(std::uint64_t seed) {
   const Index rows = data.rows.count;
   if (size >= rows) return;
+  staged_end_ = 0;
   Random random(seed);
   Indices runs(ceil_div(rows, kRun));
   std::iota(runs.begin(), runs.end(), 0);
@@ -63,7 +103,8 @@ void Batches::feed(RowReader& reader, Index first, Index end,
   const Index chunk =
       size * std::max<Index>(1, std::min<Index>(128, Index(16384 / per_row)) / size);
   const Index stretch = chunk * std::max<Index>(1, Index(4e4 / per_row) / chunk);
-  const bool helped = rows.list && per_row > 16 && data.x->entries() > 2e6 && task_count(1e9) > 1;
+  const bool helped =
+      rows.list && !stage_ && per_row > 16 && data.x->entries() > 2e6 && task_count(1e9) > 1;
   Prefetcher ahead;
   for (Index start = first; start < end; start += stretch) {
     check_interrupt();
@@ -71,6 +112,7 @@ void Batches::feed(RowReader& reader, Index first, Index end,
     parallel_for(1 + helped, [&](Index task) {
       if (task == 0) {
         for (Index at = start; at < stop; at += chunk) {
+          stage(at, std::min(at + chunk, stop));
           reader.load(rows, at, std::min(chunk, stop - at));
           steps(at, std::min(chunk, stop - at));
         }
@@ -84,7 +126,7 @@ void Batches::feed(RowReader& reader, Index first, Index end,
   }
 }
 
-std::pair<double, double> Batches::sample_loss(const Matrix& theta, Index most) const {
+std::pair<double, double> Batches::sample_loss(const ConstMatrixRef& theta, Index most) const {
   const Dataset sample =
       most < data.rows.count ? data.with_rows(spread_sample(data.rows, most)) : data;
   const auto derive = [&](const Tile& tile) { loss->derive(tile); };

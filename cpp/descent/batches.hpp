@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/row_reader.hpp"
+#include "data/staged_rows.hpp"
 #include "model/loss.hpp"
 
 namespace lineal {
@@ -23,12 +24,24 @@ LINEAL_INLINE void for_each_parameter(Index outputs, Index cols, Body&& body) {
 using One = std::integral_constant<Index, 1>;
 
 template <class Count>
+constexpr bool kIsOne = std::is_same_v<Count, One>;
+
+template <class Count>
 Count count_of([[maybe_unused]] Index count) {
-  if constexpr (std::is_same_v<Count, One>) {
+  if constexpr (kIsOne<Count>) {
     return {};
   } else {
     return count;
   }
+}
+
+// Loss::derive_row, with a single score kept in a register.
+template <class Count>
+LINEAL_INLINE double derive_row(const Loss& loss, double* scores, const double* targets) {
+  if constexpr (!kIsOne<Count>) return loss.derive_row(scores, targets);
+  const Loss::Term term = loss.derive_score(*scores, targets, 0);
+  *scores = term.slope;
+  return term.loss;
 }
 
 class Batches {
@@ -41,10 +54,13 @@ class Batches {
   const bool intercept;
   const Index size;
   const double scale;
+  Dataset staged;  // the data as steps read it, after select() or within feed()
 
   Index count() const { return ceil_div(data.rows.count, size); }
   Selection order() const { return shuffled_.empty() ? data.rows : Selection::of(shuffled_); }
-  Selection operator[](Index batch) const;
+
+  // Points a pass over `staged` at a batch, and returns its number of rows.
+  Index select(Index batch, Pass& pass) const;
 
   // The order depends on the seed and the number of rows alone.
   void shuffle(std::uint64_t seed);
@@ -61,13 +77,18 @@ class Batches {
 
   // The weighted loss summed over at most `most` rows spread over the data, and their weight.
   // An empty theta is zero.
-  std::pair<double, double> sample_loss(const Matrix& theta, Index most) const;
+  std::pair<double, double> sample_loss(const ConstMatrixRef& theta, Index most) const;
 
   // The largest weight * (|x|^2 + 1) of a row.
   double largest_row() const;
 
  private:
+  Selection rows_of(Index batch) const;
+  void stage(Index first, Index end) const;
+
   Indices shuffled_;
+  std::shared_ptr<StagedRows> stage_;
+  mutable Index staged_first_ = 0, staged_end_ = 0;  // positions in the order
 };
 
 }  // namespace lineal

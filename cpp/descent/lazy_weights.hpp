@@ -7,26 +7,24 @@
 
 #include <map>
 
-#include "kernels/sparse.hpp"
+#include "core/memory.hpp"
+#include "descent/row_weights.hpp"
 #include "model/penalty.hpp"
 
 namespace lineal {
 
-// `Count` is Index, or a constant 1 that folds the loops over outputs away.
 template <class Count>
 class LazyWeights {
  public:
-  LazyWeights(const Matrix& theta, Count outputs, const Penalty& penalty, bool sparse)
-      : outputs_(outputs), cols_(theta.cols() - 1), sparse_(sparse), scaled_(Index(outputs)) {
-    u_ = sparse ? Matrix(theta.leftCols(cols_)) : theta.leftCols(cols_).transpose();
-    thresholds_ = !penalty.l1.isZero(0);
-    if (thresholds_) paid_.setZero(cols_);
+  LazyWeights(Parameters theta, Count outputs, const Penalty& penalty, bool sparse)
+      : u_(theta, outputs, sparse), sparse_(sparse), thresholds_(!penalty.l1.isZero(0)) {
+    if (thresholds_) paid_.setZero(u_.cols);
     if ((penalty.l1.array() == penalty.l1[0] && penalty.l2.array() == penalty.l2[0]).all()) {
       groups_.push_back({penalty.l1[0], penalty.l2[0]});
       return;
     }
     std::map<std::pair<double, double>, std::int32_t> known;
-    for (Index j = 0; j < cols_; ++j) {
+    for (Index j = 0; j < u_.cols; ++j) {
       const auto [at, added] =
           known.try_emplace({penalty.l1[j], penalty.l2[j]}, std::int32_t(known.size()));
       if (added) groups_.push_back({penalty.l1[j], penalty.l2[j]});
@@ -38,11 +36,7 @@ class LazyWeights {
   LINEAL_INLINE void add_scores(Line x, double* scores) {
     if (thresholds_) catch_up(x);
     if (!group_of_.empty()) x = rescaled(x, [](const Group& g) { return g.scale; });
-    const bool together = sparse_ && outputs_ > 1;
-    if (together) sparse_dots(x, u_.data(), outputs_, scaled_.data());
-    const double scale = group_of_.empty() ? groups_[0].scale : 1;
-    for (Index k = 0; k < outputs_; ++k)
-      scores[k] += scale * (together ? scaled_[k] : dot(x, u_.data() + k * cols_));
+    u_.add_scores(x, group_of_.empty() ? groups_[0].scale : 1, scores);
   }
 
   // w <- (1 - rate l2) w
@@ -60,28 +54,18 @@ class LazyWeights {
   // w += factors x', for a row whose scores were taken in this step.
   LINEAL_INLINE void add_outer(const double* factors, Line x) {
     if (!group_of_.empty()) x = rescaled(x, [](const Group& g) { return g.inverse; });
-    const double inverse = group_of_.empty() ? groups_[0].inverse : 1;
-    if (sparse_ && outputs_ > 1) {
-      for (Index k = 0; k < outputs_; ++k) scaled_[k] = inverse * factors[k];
-      return sparse_add_outer(x, scaled_.data(), outputs_, u_.data());
-    }
-    for (Index k = 0; k < outputs_; ++k) {
-      if (factors[k] != 0) add_scaled(u_.data() + k * cols_, inverse * factors[k], x);
-    }
+    u_.add_outer(factors, group_of_.empty() ? groups_[0].inverse : 1, x);
   }
 
-  void threshold(double rate) {
+  LINEAL_INLINE void end_step(double rate) {
     if (!thresholds_) return;
     for (Group& g : groups_) g.owed += rate * g.l1 * std::abs(g.inverse);
   }
 
-  void write(MatrixRef coefficients) {
+  // Brings theta up to date.
+  void write() {
     settle();
-    if (sparse_) {
-      coefficients = u_;
-    } else {
-      coefficients = u_.transpose();
-    }
+    u_.write();
   }
 
  private:
@@ -90,17 +74,16 @@ class LazyWeights {
   };
 
   const Group& group(Index j) const { return groups_[group_of_.empty() ? 0 : group_of_[j]]; }
-  double& u(Index k, Index j) { return sparse_ ? u_(k, j) : u_(j, k); }
 
   void catch_up(Line x) {
     if (!x.index && group_of_.empty()) {  // every column is as far behind as the first
       const double due = groups_[0].owed - std::exchange(paid_[0], groups_[0].owed);
-      flat(u_) -= flat(u_).cwiseMax(-due).cwiseMin(due);
+      u_.all() = soft_threshold(u_.all(), due);
       return;
     }
     x.for_each([&](Index j, double) {
       const double due = group(j).owed - std::exchange(paid_[j], group(j).owed);
-      for (Index k = 0; k < outputs_; ++k) u(k, j) = soft_threshold(u(k, j), due);
+      for (Index k = 0; k < u_.outputs; ++k) u_(k, j) = soft_threshold(u_(k, j), due);
     });
   }
 
@@ -113,22 +96,24 @@ class LazyWeights {
   }
 
   void settle() {
-    if (group_of_.empty() && !thresholds_ && groups_[0].scale == 1) return;
-    const bool together = !sparse_ && group_of_.empty();
-    for (Index j = 0; j < cols_; ++j) {
-      const double due = thresholds_ ? group(j).owed - paid_[together ? 0 : j] : 0;
-      for (Index k = 0; k < outputs_; ++k) u(k, j) = soft_threshold(u(k, j), due) * group(j).scale;
+    if (group_of_.empty() && !(thresholds_ && sparse_)) {
+      const double due = thresholds_ ? groups_[0].owed - paid_[0] : 0, scale = groups_[0].scale;
+      if (due != 0 || scale != 1) u_.all() = soft_threshold(u_.all(), due) * scale;
+    } else {
+      for (Index j = 0; j < u_.cols; ++j) {
+        const double due = thresholds_ ? group(j).owed - paid_[j] : 0;
+        for (Index k = 0; k < u_.outputs; ++k) {
+          u_(k, j) = soft_threshold(u_(k, j), due) * group(j).scale;
+        }
+      }
     }
     paid_.setZero();
     for (Group& g : groups_) g = {g.l1, g.l2};
   }
 
-  const Count outputs_;
-  const Index cols_;
-  const bool sparse_;
-  bool thresholds_;
-  Matrix u_;  // each column's outputs together if sparse, else each output's columns
-  Vector paid_, scaled_;
+  RowWeights<Count> u_;
+  const bool sparse_, thresholds_;
+  Vector paid_;
   std::vector<Group> groups_;
   std::vector<std::int32_t> group_of_;  // empty if there is one group
   Buffer<double> values_;

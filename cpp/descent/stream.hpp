@@ -1,9 +1,8 @@
 // Online descent: one pass over each batch of rows, in memory independent of the rows seen.
 #pragma once
 
-#include <span>
-
 #include "descent/automatic.hpp"
+#include "descent/textbook.hpp"
 
 namespace lineal {
 
@@ -20,9 +19,9 @@ struct Stream {
     double growth;  // of the loss after the steps, over the loss at theta = 0
   };
 
-  // Automatic steps if `rates` is empty. `normalise` divides the weights by their mean so far.
-  Outcome advance(const Batches& batches, const PenaltySpec& spec, std::span<const double> rates,
-                  bool normalise, Matrix& theta, double* path);
+  // Automatic steps if there are no rates. `normalise` divides the weights by their mean so far.
+  Outcome advance(const Batches& batches, const PenaltySpec& spec, Steps steps, bool normalise,
+                  Matrix& theta);
 };
 
 }  // namespace lineal

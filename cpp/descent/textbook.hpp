@@ -5,14 +5,21 @@
 #include <span>
 
 #include "descent/batches.hpp"
-#include "model/penalty.hpp"
+#include "descent/sgd_weights.hpp"
 
 namespace lineal {
 
-// One step for each of `rates`, on the batches from `first` on. Rows count by their weight over
-// `mean_weight`. Writes theta after each step to `path`, unless that is null. Returns the weighted
-// loss that the steps met, summed over rows.
-double textbook_steps(const Batches& batches, Index first, std::span<const double> rates,
-                      const Penalty& penalty, double mean_weight, Matrix& theta, double* path);
+// One step for each of `rates`, on the batches from `first` on.
+struct Steps {
+  Index first;
+  std::span<const double> rates;
+  double mean_weight;        // rows count by their weight over this
+  double* path = nullptr;    // gets theta after each step
+  SgdMemory* sgd = nullptr;  // asks for scikit-learn's flavour: one row a step, and no path
+};
+
+// Returns the weighted loss that the steps met, summed over rows.
+double textbook_steps(const Batches& batches, const Steps& steps, const Penalty& penalty,
+                      Parameters theta);
 
 }  // namespace lineal

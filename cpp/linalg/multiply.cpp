@@ -58,6 +58,16 @@ Matrix multiply(const ConstMatrixRef& a, const ConstMatrixRef& b) {
   return c;
 }
 
+Matrix principal_part(const ConstMatrixRef& m, const Indices& chosen) {
+  Matrix part(chosen.size(), chosen.size());
+  double* to = part.data();
+  for (Index j : chosen) {
+    const double* column = m.col(j).data();
+    for (Index i : chosen) *to++ = column[i];
+  }
+  return part;
+}
+
 void mirror_lower(MatrixRef m) {
   constexpr Index kBlock = 32;
   for (Index first = 0; first < m.rows(); first += kBlock) {

@@ -25,6 +25,9 @@ Matrix inner_products(const ConstMatrixRef& a);
 // a b
 Matrix multiply(const ConstMatrixRef& a, const ConstMatrixRef& b);
 
+// m(chosen, chosen), which Eigen is slow to gather.
+Matrix principal_part(const ConstMatrixRef& m, const Indices& chosen);
+
 // Copies the lower triangle over the upper.
 void mirror_lower(MatrixRef m);
 

@@ -6,29 +6,23 @@ namespace {
 struct HingeLoss final : Loss {
   using Loss::Loss;
 
-  double derive_one(double& score, double label, Index k) const {
-    const double sign = label == double(first_class + k) ? 1 : -1, shortfall = 1 - sign * score;
-    score = shortfall >= 0 ? -sign : 0;
-    return (shortfall + std::abs(shortfall)) / 2;
+  Term derive_score(double score, const double* label, Index k) const override {
+    const double sign = *label == double(first_class + k) ? 1 : -1, shortfall = 1 - sign * score;
+    return {shortfall >= 0 ? -sign : 0, (shortfall + std::abs(shortfall)) / 2};
   }
 
   void derive(const Tile& tile) const override {
     for (Index k = 0; k < outputs; ++k) {
       for (Index i = 0; i < tile.rows.count; ++i) {
-        tile.totals[k] += tile.weights[i] * derive_one(tile.scores[k][i], tile.targets[0][i], k);
-        tile.scores[k][i] *= tile.weights[i];
+        const Term term = derive_score(tile.scores[k][i], &tile.targets[0][i], k);
+        tile.totals[k] += tile.weights[i] * term.loss;
+        tile.scores[k][i] = tile.weights[i] * term.slope;
         if (tile.curvature.data) tile.curvature[k][i] = 0;
       }
     }
   }
 
-  double derive_row(double* scores, const double* targets) const override {
-    double total = 0;
-    for (Index k = 0; k < outputs; ++k) total += derive_one(scores[k], targets[0], k);
-    return total;
-  }
-
-  double curvature_bound() const override { return kInfinity; }
+  double curvature_near(double) const override { return kInfinity; }
 };
 
 }  // namespace

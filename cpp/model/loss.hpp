@@ -20,11 +20,27 @@ class Loss {
   // derivatives if the tile asks, and adds the weighted loss to the tile's totals.
   virtual void derive(const Tile& tile) const = 0;
 
-  // The same for one row of weight 1, whose scores and targets are contiguous; returns the loss.
-  virtual double derive_row(double* scores, const double* targets) const = 0;
+  // The same for output k of one row of weight 1, where the outputs are independent.
+  struct Term {
+    double slope, loss;
+  };
+  virtual Term derive_score(double score, const double* targets, Index k) const = 0;
 
-  // An upper bound on the second derivative in any direction.
-  virtual double curvature_bound() const = 0;
+  // The same for all of a row's scores, which are contiguous; returns the loss.
+  virtual double derive_row(double* scores, const double* targets) const {
+    double total = 0;
+    for (Index k = 0; k < outputs; ++k) {
+      const Term term = derive_score(scores[k], targets, k);
+      scores[k] = term.slope;
+      total += term.loss;
+    }
+    return total;
+  }
+
+  // An upper bound on the second derivative in any direction, where no first derivative is larger
+  // than `slope`.
+  virtual double curvature_near(double slope) const = 0;
+  double curvature_bound() const { return curvature_near(kInfinity); }
 
   // Whether the second derivatives are diag(p) - p p', which couples the outputs. If not, they
   // are diagonal.

@@ -279,6 +279,10 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
 }
 
 void move_origin(Matrix& theta, const Vector& shift, double sign) {
+  if (shift.size() && theta.rows() == 1) {
+    theta(0, shift.size()) += sign * dot(theta.data(), shift.data(), shift.size());
+    return;
+  }
   for (Index j = 0; j < shift.size(); ++j) {
     if (shift[j] != 0) theta.col(shift.size()) += sign * shift[j] * theta.col(j);
   }

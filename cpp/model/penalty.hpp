@@ -3,14 +3,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/types.hpp"
-#include "kernels/sparse.hpp"
 
 namespace lineal {
 
 inline double soft_threshold(double x, double threshold) {
   return x - std::min(std::max(x, -threshold), threshold);
+}
+
+template <class Values>
+auto soft_threshold(const Eigen::ArrayBase<Values>& x, double threshold) {
+  return x.derived() - x.max(-threshold).min(threshold);
 }
 
 // The penalty on one coefficient.
@@ -29,12 +34,6 @@ struct Shrinkage {
 
   // How hard the loss pulls a coefficient away from 0, in the directions that it may take.
   double pull(double gradient) const { return positive ? -gradient : std::abs(gradient); }
-
-  // The distance from -gradient to the subdifferential at w.
-  double violation(double w, double gradient) const {
-    if (w == 0) return std::max(0.0, pull(gradient) - l1);
-    return std::abs(gradient + l2 * w + std::copysign(l1, w));
-  }
 };
 
 // Against a loss that is summed over rows, not averaged. The intercept is never penalised.
@@ -45,14 +44,18 @@ struct Penalty {
   Shrinkage operator[](Index j) const {
     return j < l1.size() ? Shrinkage{l1[j], l2[j], positive} : Shrinkage{};
   }
-  bool is_smooth() const { return !positive && l1.isZero(0); }
 
   // For parameters with one column for each column of the data; any beyond those are ignored.
-  double value(const Matrix& theta) const {
+  double value(const ConstMatrixRef& theta) const {
+    if (theta.outerStride() == 1) {
+      const Eigen::Map<const Eigen::ArrayXd> w(theta.data(), l1.size());
+      return (l1.array() * w.abs() + 0.5 * l2.array() * w * w).sum();
+    }
     double total = 0;
-    for_each_nonzero(theta.data(), theta.rows() * l1.size(), [&](Index at) {
-      total += (*this)[at / theta.rows()].value(theta.data()[at]);
-    });
+    for (Index j = 0; j < l1.size(); ++j) {
+      const auto w = theta.col(j).array();
+      total += (l1[j] * w.abs() + 0.5 * l2[j] * w * w).sum();
+    }
     return total;
   }
 };

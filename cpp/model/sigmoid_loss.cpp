@@ -28,18 +28,38 @@ struct SigmoidLoss final : Loss {
     }
   }
 
-  double derive_row(double* scores, const double* targets) const override {
-    double total = 0;
-    for (Index k = 0; k < outputs; ++k) {
-      const double sign = targets[0] == double(first_class + k) ? 1 : -1, margin = sign * scores[k];
-      const double e = std::exp(-std::abs(margin));
-      total += std::log(1 + e) + (std::abs(margin) - margin) / 2;
-      scores[k] = -sign * (margin > 0 ? e : 1) / (1 + e);
-    }
-    return total;
+  Term derive_score(double score, const double* label, Index k) const override {
+    const double sign = *label == double(first_class + k) ? 1 : -1, margin = sign * score;
+    const double e = std::exp(-std::abs(margin));
+    return {-sign * (margin > 0 ? e : 1) / (1 + e),
+            std::log(1 + e) + (std::abs(margin) - margin) / 2};
   }
 
-  double curvature_bound() const override { return 0.25; }
+  // The outputs side by side in a vector, and one logarithm for all.
+  double derive_row(double* scores, const double* label) const override {
+    if (outputs == 1) return Loss::derive_row(scores, label);
+    const Index own = Index(*label) - first_class;
+    const bool has_own = own >= 0 && own < outputs;
+    if (has_own) scores[own] = -scores[own];
+    double total = 0, product = 1;
+    for (Index first = 0; first < outputs; first += kLanes) {
+      const Index count = std::min(kLanes, outputs - first);
+      double lanes[kLanes];
+      for (Index k = 0; k < kLanes; ++k) lanes[k] = k < count ? scores[first + k] : -1e3;
+      const Doubles z = load(lanes), e = exp_negative(-xsimd::abs(z));
+      (xsimd::select(z < 0.0, e, Doubles(1.0)) / (1.0 + e)).store_unaligned(lanes);
+      for (Index k = 0; k < kLanes; ++k) {
+        if (k < count) scores[first + k] = lanes[k];
+      }
+      total += xsimd::reduce_add(xsimd::abs(z) + z) / 2;
+      product *= xsimd::reduce_mul(1.0 + e);
+      if (product > 1e200) total += std::log(std::exchange(product, 1));
+    }
+    if (has_own) scores[own] = -scores[own];
+    return total + std::log(product);
+  }
+
+  double curvature_near(double slope) const override { return std::min(0.25, slope); }
 };
 
 }  // namespace

@@ -30,6 +30,9 @@ struct SoftmaxLoss final : Loss {
     tile.totals[0] += xsimd::reduce_add(logs.total() + linear);
   }
 
+  // Of a single class, which is certain.
+  Term derive_score(double, const double*, Index) const override { return {0, 0}; }
+
   double derive_row(double* scores, const double* targets) const override {
     Eigen::Map<Eigen::ArrayXd> p(scores, outputs);
     const Index label = Index(targets[0]);
@@ -42,7 +45,7 @@ struct SoftmaxLoss final : Loss {
     return std::log(total) - own;
   }
 
-  double curvature_bound() const override { return 0.5; }
+  double curvature_near(double slope) const override { return std::min(0.5, 2 * slope); }
   bool is_softmax() const override { return true; }
 };
 

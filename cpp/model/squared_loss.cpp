@@ -23,16 +23,12 @@ struct SquaredLoss final : Loss {
     }
   }
 
-  double derive_row(double* scores, const double* targets) const override {
-    double total = 0;
-    for (Index k = 0; k < outputs; ++k) {
-      scores[k] -= targets[k];
-      total += scores[k] * scores[k];
-    }
-    return total / 2;
+  Term derive_score(double score, const double* targets, Index k) const override {
+    const double residual = score - targets[k];
+    return {residual, residual * residual / 2};
   }
 
-  double curvature_bound() const override { return 1; }
+  double curvature_near(double) const override { return 1; }
   bool is_quadratic() const override { return true; }
 };
 

@@ -68,7 +68,7 @@ Fit Classification::solve(const PenaltySpec& spec) {
     fit = solve_by_working_sets(problem, resolve(spec), options_);
     fit.passes = std::exchange(problem.passes, 0);
   }
-  if (!fit.theta.allFinite()) throw NonFinite();
+  if (!all_finite(flat(fit.theta))) throw NonFinite();
   if (loss_->is_softmax()) fit.theta.col(cols_).array() -= fit.theta.col(cols_).mean();
   return fit;
 }

@@ -186,17 +186,21 @@ Fit solve_by_conjugate_gradient(const Dataset& data, const Vector& l2, const Opt
     equations.iterate(preconditioner, scaled, options.tol, floor, sums.gradient, value, fit);
   };
 
+  // Scaling takes iterates out of the row space, and a weak penalty is slow to bring them back. On
+  // wide data whose columns are alike it would gain nothing for that.
+  const double total = sums.curvature.sum();
+  const Matrix centring = (options.intercept ? 1 / total : 0) * sums.first.array().square();
+  const Vector spread = flat(sums.second).head(cols) - flat(centring).head(cols);
+  const bool alike =
+      spread.sum() > 2.0 * data.rows.count * spread.maxCoeff() && (l2.array() == l2[0]).all();
   bool done = false;
-  if (!unpenalised || data.rows.count > cols) {
+  if (unpenalised ? data.rows.count > cols : !alike) {
     descend(scaled);
     done = !unpenalised || !fit.converged || equations.remove_null_part(scaled, fit);
   }
   if (!done) {  // with no scaling, iterates from zero never leave the row space
     PassSums level = sums;
-    const double total = sums.curvature.sum();
-    level.second = (options.intercept ? 1 / total : 0) * sums.first.array().square();
-    const double spread = (sums.second - level.second).maxCoeff();
-    level.second = (sums.second.array() > 0).select(level.second.array() + spread, 0);
+    level.second = (sums.second.array() > 0).select(centring.array() + spread.maxCoeff(), 0);
     descend(equations.precondition(level, {}));
   }
   move_origin(fit.theta, equations.shift(), -1);

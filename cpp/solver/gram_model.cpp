@@ -1,5 +1,7 @@
 #include "solver/gram_model.hpp"
 
+#include "linalg/multiply.hpp"
+
 namespace lineal {
 namespace {
 
@@ -22,7 +24,7 @@ double GramModel::polish(Subproblem& problem, double cycles) {
   const double cost = double(size) * size * (size / 24.0 + 12) + 3000;
   if (size == 0 || cost > cycles) return 0;
 
-  Matrix system = hessian_(active, active);
+  Matrix system = principal_part(hessian_, active);
   Vector pull(size);
   for (Index a = 0; a < size; ++a) {
     const Shrinkage& penalty = problem.penalty[active[a]];

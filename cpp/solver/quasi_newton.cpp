@@ -34,7 +34,7 @@ Fit QuasiNewton::solve_sample() const {
   // The sample's optimum is itself about parameters / rows away from ours.
   Options loose = options_;
   loose.tol = std::clamp(0.3 * objective_.outputs() * (objective_.cols + 1) / rows, 1e-5, 3e-2);
-  loose.max_iter = 30;
+  loose.max_iter = options_.max_iter > 0 ? 30 : 0;
   loose.refine = false;
   const double share = sample.class_weight.sum() / objective_.class_weight.sum();
   Fit fit = QuasiNewton(sample, loose).solve(share * l2_);

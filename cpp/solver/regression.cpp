@@ -6,7 +6,6 @@
 #include "solver/column_problem.hpp"
 #include "solver/conjugate_gradient.hpp"
 #include "solver/normal_equations.hpp"
-#include "solver/row_space.hpp"
 #include "solver/tall_problems.hpp"
 
 namespace lineal {
@@ -83,7 +82,7 @@ Fit Regression::solve(const PenaltySpec& spec) {
   }
   Fit fit = spec.is_smooth() && options_.method != Method::kProximal ? solve_smooth(spec)
                                                                      : solve_composite(spec);
-  if (!fit.theta.allFinite()) throw NonFinite();
+  if (!all_finite(flat(fit.theta))) throw NonFinite();
   fit.passes += std::exchange(passes_, 0);
   start.resize(0, 0);
   return fit;
@@ -117,14 +116,21 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
     if (std::isinf(budget)) fit.converged |= fit.gaps.sum() <= options_.tol * fit.objective;
     return fit;
   };
+  // A sparse matrix is never traded for a square one that dwarfs it.
+  const double side = std::min(m, p);
+  const bool affordable = !sparse || side * side < std::max(4 * data.x->entries(), 2.5e7);
+  // Along a path the products are made once, and each penalty then costs one factorisation.
+  iteration_failed_ |= affordable && iterated_ > direct && side * side * side / 24 < last_cycles_;
   if (options_.method == Method::kAuto && (sparse || spec.l2 > 0) && !iteration_failed_ &&
-      direct > 10 * kSmallJob && direct > (exact ? 70 : 20) * pass) {
-    // A sparse matrix is never traded for a square one that dwarfs it.
-    const double side = std::min(m, p);
-    const bool affordable = !sparse || side * side < std::max(4 * data.x->entries(), 2.5e7);
+      direct > 10 * kSmallJob &&
+      direct > (exact             ? 70
+                : wide && !sparse ? 35
+                                  : 20) *
+                   pass) {
     Fit fit = iterate(affordable ? direct / pass : kInfinity);
     if (fit.converged || !affordable || fit.iterations[0] >= options_.max_iter) {
       last_ = fit.theta;
+      iterated_ += last_cycles_ = fit.passes * pass;
       return fit;
     }
     passes_ += fit.passes;
@@ -132,16 +138,26 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
   }
   if (!wide) return by_moments();
   const ColumnStatistics& columns = statistics();
-  if (auto fit = solve_in_row_space(data, columns, resolve(spec).l2, options_))
+  if (auto fit = solve_in_row_space(data, columns, resolve(spec).l2, options_, row_products_))
     return std::move(*fit);
   return iterate(kInfinity);
 }
 
-void Regression::open_problems(const PenaltySpec& spec) {
-  if (!problems_.empty()) return;
-  // Without an L1 penalty there is no small working set to hope for.
-  if (moments_ || suits_moments(*data_) ||
-      (spec.l1 == 0 && !data_->x->sparse() && data_->rows.count > cols_)) {
+void Regression::open_problems(const PenaltySpec& spec, bool repeated) {
+  if (!problems_.empty()) {
+    if (moments_ || !suits_moments(*data_)) return;
+    if (start.size() == 0) start = problems_[0]->result(resolve(spec)).theta;
+    problems_.clear();
+    repeated = true;
+  }
+  // One solve takes about a dozen passes, unless with no L1 penalty there is no small working set.
+  const auto worth_moments = [&] {
+    if (spec.l1 == 0 && !data_->x->sparse() && data_->rows.count > cols_) return true;
+    return suits_moments(*data_) &&
+           (repeated || targets_ > 1 || cols_ <= kKeptColumns ||
+            cycles_of_moments(*data_) < 12 * pass_cycles(*data_, 1) + kSmallJob);
+  };
+  if (moments_ || worth_moments()) {
     const auto products = std::make_shared<const Matrix>(moments().products(options_.intercept));
     for (Index t = 0; t < targets_; ++t) {
       problems_.push_back(moment_problem(*moments_, products, t, options_.intercept));
@@ -165,7 +181,7 @@ void Regression::open_problems(const PenaltySpec& spec) {
 }
 
 Fit Regression::solve_composite(const PenaltySpec& spec) {
-  open_problems(spec);
+  open_problems(spec, false);
   const Penalty penalty = resolve(spec);
   Fit all;
   all.theta.resize(targets_, cols_ + 1);
@@ -176,8 +192,12 @@ Fit Regression::solve_composite(const PenaltySpec& spec) {
     problem.resume(start.size() ? Matrix(start.row(t)) : Matrix(), spec.positive);
     const auto solve =
         options_.method == Method::kProximal ? solve_by_proximal_gradient : solve_by_working_sets;
-    const Fit fit = solve(problem, penalty, options_);
-    all.theta.row(t) = fit.theta;
+    Fit fit = solve(problem, penalty, options_);
+    if (targets_ == 1) {
+      all.theta = std::move(fit.theta);
+    } else {
+      all.theta.row(t) = fit.theta;
+    }
     all.solver = fit.solver;
     all.objective += fit.objective;
     all.passes += std::exchange(problem.passes, 0);
@@ -198,7 +218,7 @@ Fit Regression::solve_composite(const PenaltySpec& spec) {
 }
 
 double Regression::strongest_l1(const PenaltySpec& shape) {
-  open_problems(shape);
+  open_problems(shape, true);
   double strongest = 0;
   for (const auto& problem : problems_)
     strongest = std::max(strongest, problem->strongest_l1(resolve(shape)));

@@ -4,9 +4,13 @@
 #include <optional>
 
 #include "data/columns.hpp"
+#include "solver/row_space.hpp"
 #include "solver/working_set.hpp"
 
 namespace lineal {
+
+// Tall data of up to this many columns is solved from its moments, which a model can then keep.
+constexpr Index kKeptColumns = 256;
 
 class Regression final : public Solver {
  public:
@@ -26,7 +30,7 @@ class Regression final : public Solver {
   Penalty resolve(const PenaltySpec& spec);
   Fit solve_smooth(const PenaltySpec& spec);
   Fit solve_composite(const PenaltySpec& spec);
-  void open_problems(const PenaltySpec& spec);
+  void open_problems(const PenaltySpec& spec, bool repeated);
 
   std::optional<Dataset> data_;
   std::optional<Moments> moments_;
@@ -36,7 +40,9 @@ class Regression final : public Solver {
   std::optional<ColumnStatistics> statistics_;
   std::vector<std::unique_ptr<CompositeProblem>> problems_;  // one for each target
   Matrix last_;
+  RowProducts row_products_;
   double passes_ = 0;
+  double iterated_ = 0, last_cycles_ = 0;  // cycles of all iterative solves, and of the last
   bool iteration_failed_ = false;
 };
 

@@ -68,9 +68,15 @@ struct WideProblem {
     fit.theta = Matrix::Zero(targets, p + 1);
   }
 
-  bool by_cholesky(const Vector& factors) {
-    Matrix system = row_products(data, mean, factors);
-    ++fit.passes;
+  bool by_cholesky(const Vector& factors, RowProducts& known) {
+    double multiple = known.factors.size() ? factors.maxCoeff() / known.factors.maxCoeff() : 0;
+    if (!(multiple > 0 &&
+          ((factors - multiple * known.factors).array().abs() <= 1e-14 * factors.array()).all())) {
+      known = {factors, row_products(data, mean, factors)};
+      multiple = 1;
+      ++fit.passes;
+    }
+    Matrix system = multiple * known.products;
     if (!penalised) fit.row_products = system;
     if (options.method == Method::kSvd) return false;
     if (options.intercept) {  // centring leaves one null vector, to which y is orthogonal
@@ -230,7 +236,8 @@ double row_space_cycles(const Dataset& data) {
 }
 
 std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistics& statistics,
-                                      const Vector& l2, const Options& options) {
+                                      const Vector& l2, const Options& options,
+                                      RowProducts& known) {
   WideProblem problem{data, statistics, l2, options};
   problem.read_targets();
   Indices bound, free;
@@ -240,7 +247,7 @@ std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistic
     (l2[j] > 0 ? bound : free).push_back(j);
     factors[j] = l2[j] > 0 ? 1 / l2[j] : 1;
   }
-  if ((problem.penalised && !free.empty()) || !problem.by_cholesky(factors)) {
+  if ((problem.penalised && !free.empty()) || !problem.by_cholesky(factors, known)) {
     const double copy = double(problem.m) * double(bound.size() + free.size());
     if (data.x->sparse() && copy > 1e6 && options.method != Method::kSvd) return {};
     problem.by_svd(factors, bound, free);

@@ -52,7 +52,7 @@ class Solver {
   // The least multiple of the L1 penalty `shape` at which every penalised coefficient is zero.
   virtual double strongest_l1(const PenaltySpec& shape) = 0;
 
-  Matrix start;  // parameters to start from; empty is the null model
+  Matrix start;  // for the next solve only; empty goes on from the last one, or the null model
 };
 
 }  // namespace lineal

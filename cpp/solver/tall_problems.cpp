@@ -34,12 +34,21 @@ class MomentProblem final : public CompositeProblem {
     return std::max(0.0, null_loss + change);
   }
 
+  // Most of the products are cheaper to use in place than to copy.
+  void arrange(std::vector<Coordinate>& set) override {
+    if (double(set.size()) < 0.7 * cols) return;
+    set.resize(cols);
+    for (Index j = 0; j < cols; ++j) set[j] = {0, j};
+  }
+
   Descent improve(const Matrix&, const Matrix& gradient, const std::vector<Coordinate>& set,
                   Subproblem& subproblem, Vector&) override {
+    const Index n = Index(set.size());
     Indices columns;
     for (const Coordinate& at : set) columns.push_back(at.column);
-    const Matrix hessian = (*products_)(columns, columns);
-    GramModel model(hessian, subproblem.w, pick(gradient, set));
+    const Matrix part = n < cols ? principal_part(*products_, columns) : Matrix();
+    GramModel model((n < cols ? part : *products_).topLeftCorner(n, n), subproblem.w,
+                    pick(gradient, set));
     return descend(model, subproblem);
   }
 
@@ -106,8 +115,9 @@ class PassProblem final : public CompositeProblem {
         std::max(16.0 * (n + outputs), 0.5 / objective_->curvature_cost(selected.count, coupling));
     sampled_ = sampled_ && !quadratic && objective_->local() && wanted < 0.6 * objective_->rows;
     const double before = objective_->passes;
-    auto products = objective_->curvature(theta, selected, coupling,
-                                          sampled_ ? Index(wanted) : objective_->rows);
+    auto products = quadratic ? std::vector{constant_products(theta, columns)}
+                              : objective_->curvature(theta, selected, coupling,
+                                                      sampled_ ? Index(wanted) : objective_->rows);
     passes += objective_->passes - before;
     if (sampled_) mend_rare_columns(products, coupling, selected, sums_);
     Matrix hessian = assemble_hessian(products, coupling, outputs, local);
@@ -127,7 +137,28 @@ class PassProblem final : public CompositeProblem {
   void sharpen() override { effort_ *= 3; }
 
  private:
+  // Squared loss has one Hessian, which is read again only for new columns: and for all at once
+  // when the set is well on its way there.
+  Matrix constant_products(const Matrix& theta, const Indices& columns) {
+    if (known_products_.size() == 0 || !std::ranges::includes(known_, columns)) {
+      known_ = columns;
+      if (3 * Index(columns.size()) > cols && 32.0 * cols * cols < memory_limit()) {
+        known_.resize(cols);
+        std::iota(known_.begin(), known_.end(), 0);
+      }
+      const Selection wanted = Selection::of(known_).slice(0, Index(known_.size()));
+      known_products_ = std::move(
+          objective_->curvature(theta, wanted, Coupling::kEachOutput, objective_->rows)[0]);
+    }
+    Indices places;
+    for (Index j : columns) places.push_back(std::ranges::lower_bound(known_, j) - known_.begin());
+    places.push_back(Index(known_.size()));
+    return principal_part(known_products_, places);
+  }
+
   std::shared_ptr<Objective> objective_;
+  Indices known_;
+  Matrix known_products_;
   PassSums sums_;
   double effort_ = 1;
   bool sampled_ = true;

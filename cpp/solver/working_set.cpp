@@ -13,6 +13,32 @@ struct Choice {
   bool complete = true;  // all of them are in
 };
 
+constexpr double kNear = 0.85;  // of the pull that moves a coefficient from zero
+
+// The columns with a coefficient that is non-zero or near to moving. No other affects the gap.
+Indices lively(const CompositeProblem& problem, const Penalty& penalty, Selection columns) {
+  const auto& [theta, gradient, loss] = problem.point;
+  Indices found;
+  Index c = 0;
+  for (; theta.rows() == 1 && columns.is_range() && c + kLanes <= columns.count; c += kLanes) {
+    const Index j = columns[c];
+    const auto calm = load(&theta(0, j)) == 0.0 &&
+                      xsimd::abs(load(&gradient(0, j))) <= kNear * load(&penalty.l1[j]);
+    for (auto mask = (~calm).mask(); mask; mask &= mask - 1) {
+      found.push_back(j + std::countr_zero(mask));
+    }
+  }
+  for (; c < columns.count; ++c) {
+    const Index j = columns[c];
+    bool calm = true;
+    for (Index k = 0; k < theta.rows(); ++k) {
+      calm &= (theta(k, j) == 0) & (std::abs(gradient(k, j)) <= kNear * penalty.l1[j]);
+    }
+    if (!calm) found.push_back(j);
+  }
+  return found;
+}
+
 // The non-zero coefficients, and the zero ones that are nearest to moving or furthest past it.
 Choice choose(const CompositeProblem& problem, const Penalty& penalty, Selection columns) {
   struct Candidate {
@@ -29,7 +55,7 @@ Choice choose(const CompositeProblem& problem, const Penalty& penalty, Selection
       const double pull = shrinkage.pull(gradient(k, j));
       if (theta(k, j) != 0) {
         choice.coordinates.push_back({k, j});
-      } else if (pull > 0.85 * shrinkage.l1 && problem.curvature[j] > 0) {
+      } else if (pull > kNear * shrinkage.l1 && problem.curvature[j] > 0) {
         candidates.push_back({(pull - shrinkage.l1) / std::sqrt(problem.curvature[j]), {k, j}});
         choice.violators += pull > shrinkage.l1 * (1 + 1e-10);  // a repeated column ties
       }
@@ -144,7 +170,8 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
   Index epochs = 0, idle = 0, polished = 0;
   bool converged = false;
   for (Index step = 0;; ++step) {
-    const DualityGap dual = problem.gap(penalty, columns);
+    Indices near = lively(problem, penalty, columns);
+    const DualityGap dual = problem.gap(penalty, Selection::of(near));
     const DualityGap::Bound bound = dual.bound(now.loss, problem.quadratic);
     const double allowed = options.allowed_gap(value, problem.null_loss);
     const double earlier_gap = std::exchange(gap, std::min(bound.gap, value));
@@ -163,10 +190,11 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
         std::iota(unscreened.begin(), unscreened.end(), 0);
       }
       screen(problem, penalty, bound, unscreened);
+      screen(problem, penalty, bound, near);
       columns = Selection::of(unscreened);
     }
 
-    Choice choice = choose(problem, penalty, columns);
+    Choice choice = choose(problem, penalty, Selection::of(near));
     const Index chosen = Index(choice.coordinates.size());
     // Precision is wasted while the set is still changing, or the model is still rough.
     const bool settled =
@@ -197,6 +225,7 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
       problem.earlier_start = now.theta;
     }
     const double rounding = problem.noise(now.theta) / 2;
+    subproblem.penalty.reserve(set.size());
     for (Index i = 0; const Coordinate& at : set) {
       subproblem.penalty.push_back(penalty[at.column]);
       subproblem.noise[i++] = rounding * std::sqrt(problem.curvature[at.column]);

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lineal import _parameters
+from lineal import _parameters, _scores, _targets
 from lineal._features import Features, explain_non_finite, is_dask, is_readable, read_features
 from lineal._native import core
 from lineal._report import FitReport
@@ -19,7 +19,8 @@ from lineal._threads import thread_count
 from lineal._types import Array, Data, Floats
 
 # The responses of cpp/model/predict.hpp.
-SCORES, PROBABILITIES, LOG_PROBABILITIES, CLASS = range(4)
+SCORES, PROBABILITIES, LOG_PROBABILITIES, CLASS_PLACE = range(4)
+CLASS = 4  # the label in that place
 
 FORMAT_VERSION = 1
 
@@ -39,6 +40,11 @@ class LinearModel(BaseEstimator):
     report_: FitReport
     n_jobs: int | None
     fit_intercept: bool
+
+    def _set_parameters(self, arguments: dict[str, Any]) -> None:
+        """From a constructor's `locals()`."""
+        self.__dict__.update(arguments)
+        del self.__dict__["self"]
 
     def __getstate__(self) -> dict[str, Any]:
         state = {k: v.state() if isinstance(v, (core.Moments, core.Stream)) else v for k, v in self.__dict__.items()}
@@ -76,7 +82,7 @@ class LinearModel(BaseEstimator):
 
     def _store(self, features: Features, fitted: dict[str, Any]) -> Self:
         """Replaces the fitted state in one step, so that a failed fit leaves the earlier model."""
-        features = features.unexpanded or features
+        features = features.original or features
         fitted["n_features_in_"] = features.cols
         if (names := features.text_names) is not None:
             fitted["feature_names_in_"] = names
@@ -138,7 +144,7 @@ class LinearModel(BaseEstimator):
 
             return respond_lazily(self, X, response)
         else:
-            features = read_features(X, threads)
+            features = read_features(X, threads, to_predict=True)
             self._check_like_fit(X, features)
             source = features.source
         try:
@@ -148,6 +154,24 @@ class LinearModel(BaseEstimator):
 
     def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
         raise NotImplementedError
+
+    def _score_statistics(self, X: Data, y: Data, sample_weight: Data, *, part: bool = False) -> tuple[int, Any]:
+        """The number of rows, and statistics that merge with those of other parts of the data."""
+        classes = self.__dict__.get("classes_")
+        found = self._respond(X, SCORES if classes is None else CLASS_PLACE)
+        weights = _targets.read_weights(sample_weight, len(found), allow_zero=part)
+        if classes is None:
+            return len(found), _scores.misses(found, y, weights, thread_count(self.n_jobs))
+        return len(found), _scores.hits(classes, found, y, weights)
+
+    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
+        if is_dask(X):
+            from lineal._dask import score_statistics
+
+            rows, statistics = score_statistics(self, X, y, sample_weight)
+        else:
+            rows, statistics = self._score_statistics(X, y, sample_weight)
+        return _scores.score(statistics, rows)
 
 
 @cache
@@ -176,7 +200,8 @@ def split_theta(theta: Floats, features: Features) -> tuple[Array, Array]:
     dtype = np.float32 if features.single else np.float64
     if features.single and np.abs(theta).max() > np.finfo(np.float32).max:
         dtype = np.float64
-    return theta[:, :-1].astype(dtype, order="F" if features.is_sparse else "C"), theta[:, -1].astype(dtype)
+    coef = theta[:, :-1].astype(dtype, order="F" if features.is_sparse else "C")
+    return features.widened(coef), theta[:, -1].astype(dtype)
 
 
 class Regressor(RegressorMixin, LinearModel):
@@ -186,11 +211,7 @@ class Regressor(RegressorMixin, LinearModel):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The coefficient of determination, R², of the predictions."""
-        if is_dask(X):
-            from lineal._dask import score
-
-            return score(self, X, y, sample_weight)
-        return float(super().score(X, y, sample_weight))
+        return self._score(X, y, sample_weight)
 
     def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
         coef = self._dense_coef()
@@ -235,16 +256,13 @@ class Classifier(ClassifierMixin, SparseCoefficients):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The accuracy of the predictions."""
-        if is_dask(X):
-            from lineal._dask import score
-
-            return score(self, X, y, sample_weight)
-        return float(super().score(X, y, sample_weight))
+        return self._score(X, y, sample_weight)
 
     def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
-        if response == CLASS and self.threshold != 0.5 and len(self.classes_) == 2:
+        if response == CLASS:
+            return self.classes_.take(self._respond_to(source, CLASS_PLACE, threads))
+        if response == CLASS_PLACE and self.threshold != 0.5 and len(self.classes_) == 2:
             _parameters.check(type(self).__name__, "threshold", self.threshold, self._rules["threshold"])
             positive = self._respond_to(source, PROBABILITIES, threads)[:, 1] > np.float64(self.threshold)
-            return self.classes_.take(positive.astype(np.intp))
-        result = core.predict(source, self._dense_coef(), self.intercept_, response, self._one_vs_rest, True, threads)
-        return self.classes_.take(result) if response == CLASS else result
+            return positive.astype(np.intp)
+        return core.predict(source, self._dense_coef(), self.intercept_, response, self._one_vs_rest, True, threads)

@@ -1,7 +1,7 @@
 """What the cross-validated estimators share: the search over folds, and the choice."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
-from lineal import _folds, _report
+from lineal import _folds, _report, _scores
 from lineal._base import LinearModel, RowView
 from lineal._exact import ExactModel
 from lineal._features import is_dask
 from lineal._folds import Fold
+from lineal._solving import Result
 from lineal._training import LocalRows, Rows, read_regression
 from lineal._types import Array, Data, Floats
 
@@ -21,7 +22,7 @@ from lineal._types import Array, Data, Floats
 _FROM_SQUARED_ERRORS: dict[str, Callable[[Floats, Rows], Floats]] = {
     "neg_mean_squared_error": lambda errors, _: -errors.mean(axis=1),
     "neg_root_mean_squared_error": lambda errors, _: -np.sqrt(errors).mean(axis=1),
-    "r2": lambda errors, rows: _folds.r2(errors, _folds.target_variance(rows)),
+    "r2": lambda errors, rows: _scores.r2(errors, _folds.target_variance(rows)),
 }
 
 
@@ -31,8 +32,17 @@ class Search:
 
     scores: Floats
     iterations: Array
-    thetas: list[list[Floats]]  # if kept
-    passes: float
+    passes: float = 0
+    thetas: Floats | None = None  # if kept
+
+    def record(self, at: tuple[Any, ...], scores: Any, results: list[Result], thetas: Floats | None) -> None:
+        self.scores[at] = scores
+        self.iterations[at] = [max(1, *result.iterations) for result in results]
+        self.passes += sum(result.passes for result in results)
+        if thetas is not None:
+            if self.thetas is None:
+                self.thetas = np.empty(self.scores.shape + thetas.shape[1:])
+            self.thetas[at] = thetas
 
     def best(self, rule: str, strengths: Floats, fold: int | None = None) -> tuple[int, int]:
         """The places of the ratio and the strength. `strengths` rise with the penalty."""
@@ -75,27 +85,19 @@ class CrossValidated(LinearModel):
         keep: bool = False,
     ) -> Search:
         shape = (len(folds), *grids.shape)
-        search = Search(np.empty(shape), np.empty(shape, dtype=np.int32), [[] for _ in folds], 0)
+        search = Search(np.empty(shape), np.empty(shape, dtype=np.int32))
         with _report.counting_fits(self, search.scores.size, self.verbose) as advance:
-            for f, fold in enumerate(folds):
-                solvers, score = (
-                    model._solvers(fold.train, refine=False),
-                    _scorer(model, X, fold.test, scoring),
-                )
+            for team in _folds.teams(folds):
+                solvers = [model._solvers(folds[f].train, refine=False) for f in team]
+                scorers = [_scorer(model, X, folds[f].test, scoring) for f in team]
                 for r, (ratio, grid) in enumerate(zip(ratios, grids, strict=True)):
                     if ratio is not None:
                         model.set_params(l1_ratio=ratio)
-                    kept = {}
-                    path = _folds.walk(model, fold.train, name, grid, refine=False, solvers=solvers)
-                    for group in _groups(path, max(1, 2_000_000 // fold.train.features.cols)):
-                        places = [place for place, _ in group]
-                        search.scores[f, r, places] = score(np.array([result.theta for _, result in group]))
-                        search.iterations[f, r, places] = [max(1, *result.iterations) for _, result in group]
-                        search.passes += sum(result.passes for _, result in group)
-                        kept.update({place: result.theta for place, result in group if keep})
-                        advance(len(group))
-                    if keep:
-                        search.thetas[f].append(np.array([kept[place] for place in range(len(grid))]))
+                    for places, paths in _folds.walk(model, solvers, name, grid, self.verbose):
+                        for f, score, path in zip(team, scorers, paths, strict=True):
+                            thetas = np.array([result.theta for result in path])
+                            search.record((f, r, places), score(thetas), path, thetas if keep else None)
+                        advance(len(team) * len(places))
         return search
 
     def _refit(
@@ -106,17 +108,6 @@ class CrossValidated(LinearModel):
         return {name: value for name, value in fitted.items() if name not in ("_moments", "_target_shape")}
 
 
-def _groups(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
-    group = []
-    for item in items:
-        group.append(item)
-        if len(group) == size:
-            yield group
-            group = []
-    if group:
-        yield group
-
-
 def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any) -> Callable[[Floats], Any]:
     """A function from models × outputs × parameters to their scores on the test rows."""
     if isinstance(scoring, str) and scoring in _FROM_SQUARED_ERRORS and not len(test.classes):
@@ -125,15 +116,24 @@ def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any) -> Callable[[F
         raise ValueError(f"With Dask input, scoring must be one of {list(_FROM_SQUARED_ERRORS)}; got {scoring!r}.")
     if scoring == "neg_log_loss":
         return lambda thetas: [-_folds.errors(model, test, theta) for theta in thetas]
-    scorer = get_scorer(scoring)
+    scorer, weights = get_scorer(scoring), test.own_weights()
+    if len(test.classes) and isinstance(scoring, str):  # the second class is positive, whatever its label
+        test, weights = _with_every_class(replace(test, classes=np.arange(len(test.classes))))
     y = test.classes[test.own_targets()] if len(test.classes) else test.own_targets()
-    weights = test.own_weights()
-    ours = type(scorer).__module__.startswith("sklearn.metrics")
-    # scikit-learn's scorers only hand X back to the model. The user's own may look at it.
-    rows = RowView(test.dataset) if ours else _safe_indexing(X, test.indices)
-    options = (
-        {"sample_weight": weights}
-        if weights is not None and (ours or "sample_weight" in signature(scorer).parameters)
-        else {}
-    )
+    takes_weights = "sample_weight" in signature(getattr(scorer, "_score_func", scorer)).parameters
+    options = {"sample_weight": weights} if weights is not None and takes_weights else {}
+    if type(scorer).__module__.startswith("sklearn.metrics"):  # these only hand X back to the model
+        rows, test = RowView(test.dataset), replace(test, features=replace(test.features, kept=None))
+    else:
+        rows = _safe_indexing(X, test.indices)
     return lambda thetas: [scorer(model._holding(test, theta), rows, y, **options) for theta in thetas]
+
+
+def _with_every_class(test: LocalRows) -> tuple[LocalRows, Floats | None]:
+    """Metrics learn the classes from y, so each absent one gets a row of weight 0. Returns the weights too."""
+    absent = np.flatnonzero(np.bincount(test.own_targets(), minlength=len(test.classes)) == 0)
+    weights = test.own_weights()
+    if not len(absent) or test.indices is None:
+        return test, weights
+    weights = np.append(np.ones(len(test.indices)) if weights is None else weights, np.zeros(len(absent)))
+    return test.subset(np.append(test.indices, [np.argmax(test.y == code) for code in absent])), weights

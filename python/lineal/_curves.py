@@ -127,9 +127,8 @@ class _Experiment:
                 plain = replace(whole.subset(chosen), summary=summary)
                 rows = plain if class_weight is None else _folds.training_rows(whole, chosen, class_weight)
                 _folds.require_weight([rows, held])
-                theta = model._checked_solve(
-                    rows, model._solvers(rows, refine=False), theta if self.classifier else None
-                ).theta
+                result = model._solve(rows, model._solvers(rows, refine=False), theta if self.classifier else None)
+                theta = model._with_warnings(rows, result).theta
                 yield _folds.errors(model, plain, theta), _folds.errors(model, held, theta)
 
     def _copied(self, estimator: Any, sizes: Array | None) -> Any:
@@ -242,11 +241,14 @@ def validation_curve(
             model = models[int(values.argmax())].set_params(verbose=False)
             whole = experiment.read(model)
             folds = _folds.make_folds(whole, experiment.splits, getattr(model, "class_weight", None))[1]
-            for f, (fold, (train, _)) in enumerate(zip(folds, experiment.splits, strict=True)):
-                plain = whole.subset(train) if experiment.classifier else fold.train
-                for place, result in _folds.walk(model, fold.train, param_name, values.astype(float), refine=False):
-                    errors[:, place, f] = [_folds.errors(model, rows, result.theta) for rows in (plain, fold.test)]
-                    advance()
+            for team in _folds.teams(folds):
+                solvers = [model._solvers(folds[f].train, refine=False) for f in team]
+                for places, paths in _folds.walk(model, solvers, param_name, values.astype(float), verbose):
+                    for f, path in zip(team, paths, strict=True):
+                        plain = whole.subset(experiment.splits[f][0]) if experiment.classifier else folds[f].train
+                        for side, rows in enumerate((plain, folds[f].test)):
+                            errors[side, places, f] = [_folds.errors(model, rows, result.theta) for result in path]
+                    advance(len(team) * len(places))
         else:
             for place, model in enumerate(models):
                 errors[:, place] = experiment.nested_errors(model, None, advance)[:, 0]

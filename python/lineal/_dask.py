@@ -10,7 +10,6 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.model_selection import KFold
 
 from lineal import _dask_tasks as tasks
@@ -267,15 +266,11 @@ def respond_lazily(model: Any, X: Data, response: int) -> Any:
     return da.concatenate(blocks, allow_unknown_chunksizes=True)
 
 
-def score(model: Any, X: Data, y: Data, sample_weight: Data) -> float:
+def score_statistics(model: Any, X: Data, y: Data, sample_weight: Data) -> tuple[int, tasks.State]:
     model.predict(_template(X))
     census = Partitions(X, y, sample_weight, thread_count(model.n_jobs)).reduce(
         tasks.score_sums, tasks.merge_censuses, _for_workers(model, X)
     )
     if census is None or census["statistics"]["weight"] == 0:
         raise _no_rows()
-    mean, variance = census["statistics"]["mean"], census["statistics"]["variance"]
-    if is_classifier(model):
-        return float(mean[0])
-    targets = len(mean) // 2
-    return float(_folds.r2((variance + mean**2)[None, targets:], variance[:targets])[0])
+    return census["rows"], census["statistics"]

@@ -5,10 +5,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from lineal import _targets
-from lineal._features import explain_non_finite, read_features
+from lineal._features import read_features
 from lineal._native import core
 from lineal._polynomial import Basis
 from lineal._training import LocalRows, local_rows
@@ -123,22 +122,7 @@ def respond(X: Data, model: Any, response: int, empty: Array) -> Array:
 
 
 def score_sums(part: Part, threads: int, model: Any) -> State | None:
-    """Statistics whose means are the accuracy, or of the targets and their residuals."""
-    X, y, weights = part
-    if length(X) == 0:
+    if length(part[0]) == 0:
         return None
-    predictions = model.predict(X).reshape(length(X), -1)
-    if is_classifier(model):
-        y = _targets.as_array(y, "y")
-        _targets.require_rows(y, length(X), "y")
-        values = predictions == y.reshape(-1, 1)
-    else:
-        y = _targets.read_targets(y, length(X)).reshape(predictions.shape).astype(float)
-        values = np.column_stack([y, y - predictions])
-    try:
-        statistics = core.Dataset(values, None, _targets.read_weights(weights, length(X), allow_zero=True)).statistics(
-            threads
-        )
-    except core.NonFinite:
-        raise explain_non_finite(read_features(X, threads), y) from None
-    return {"rows": length(X), "statistics": statistics.state(), "totals": {}, "dtype": bool}
+    rows, statistics = model._score_statistics(*part, part=True)
+    return {"rows": rows, "statistics": statistics, "totals": {}, "dtype": bool}

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from lineal._parameters import RULES, Rule, arguments, one_of
+from lineal._parameters import RULES, Rule, one_of
 from lineal._regression import SquaredLossModel
 from lineal._solving import Result, Solvers
 from lineal._training import Rows
@@ -39,6 +39,8 @@ class ElasticNet(SquaredLossModel):
     """
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {"solver": one_of("auto", "cd", "proximal")}
+    alpha: float
+    l1_ratio: float
 
     def __init__(
         self,
@@ -60,22 +62,7 @@ class ElasticNet(SquaredLossModel):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.solver = solver
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Fit the model. `check_input` has no effect: the checks are part of the first pass."""
@@ -127,4 +114,5 @@ class Lasso(ElasticNet):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(l1_ratio=1.0, **arguments(locals()))
+        self._set_parameters(locals())
+        self.l1_ratio = 1.0

@@ -10,7 +10,7 @@ from lineal._base import Regressor
 from lineal._cross_validation import CrossValidated
 from lineal._elastic_net import ElasticNet
 from lineal._features import is_dask
-from lineal._parameters import RULES, Rule, arguments, each
+from lineal._parameters import RULES, Rule, each
 from lineal._paths import ALPHAS, EPS, alpha_grids, enet_path, lasso_path
 from lineal._types import Data
 
@@ -68,7 +68,7 @@ class ElasticNetCV(Regressor, CrossValidated):
         standardize: bool = False,
         penalty_weights: Any = None,
     ) -> None:
-        self.__dict__.update(arguments(locals()))
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
         """Choose the penalty, and fit all rows with it. `groups` go to the splitter."""
@@ -119,4 +119,4 @@ class LassoCV(ElasticNetCV):
         standardize: bool = False,
         penalty_weights: Any = None,
     ) -> None:
-        self.__dict__.update(arguments(locals()))
+        self._set_parameters(locals())

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from lineal import schedules
+from lineal._features import Features
 from lineal._native import core
+from lineal._parameters import read_penalty_weights
 from lineal._stopping import EarlyStopping, Plateau
 from lineal._training import LocalRows
 from lineal._types import Floats
@@ -55,17 +57,31 @@ class Settings:
     record_path: bool = False
     normalise_weights: bool = True
     blow_up: float = 10  # a loss this many times the starting one is divergence
-    average_from: int | None = None  # the update from which iterates are averaged
+    sgd: bool = False  # scikit-learn's flavour: see cpp/descent/sgd_weights.hpp
+    average_from: int | None = None  # its first update, from 1, whose iterate is averaged
     cuts_rate: bool = False  # on a plateau, divide the step by 5 instead of stopping
 
-    def rows_per_batch(self, rows: int, is_sparse: bool) -> int:
+    def penalty(self, features: Features) -> core.Penalty:
+        factors = read_penalty_weights(self.penalty_weights, features)
+        return core.Penalty(self.l1, self.l2, factors, self.standardize, False)
+
+    def sgd_memory(self, t: int, average: dict[str, Any] | None = None) -> core.SgdMemory | None:
+        if not self.sgd:
+            return None
+        unaveraged = -1 if self.average_from is None else max(0, self.average_from - 1 - t)
+        return core.SgdMemory(unaveraged, *((average["sum"], average["count"]) if average else (None, 0)))
+
+    def rows_per_batch(self, rows: int, features: Features) -> int:
         if self.batch_size == "full":
             return rows
         if not isinstance(self.batch_size, str):
             return min(int(self.batch_size), rows)
         if self.schedule is not None:
             return min(32, rows)
-        return max(1, min(rows // 16, 1 if is_sparse else min(max(rows // 1000, 8), 1024)))
+        size, source = max(1, min(rows // 16, max(rows // 1000, 8), 1024)), features.source
+        if features.is_sparse and isinstance(source, core.Source):  # a batch must pay for touching every column
+            return size if size * source.entries / features.rows >= 4 * features.cols else 1
+        return size if features.cols < 2 * rows or self.l1 > 0 or self.l2 == 0 else 1
 
 
 def step_sizes(schedule: Schedule, first: int, count: int) -> Floats:
@@ -118,7 +134,6 @@ class Descent:
     rows: LocalRows
     loss: core.Loss
     intercept: bool
-    penalty: core.Penalty
     theta: Floats
     t: int
     seed: int
@@ -131,11 +146,11 @@ class Descent:
     def __post_init__(self) -> None:
         settings, rows = self.settings, self.rows
         count = rows.dataset.rows
-        self.batches = self._batches(rows, settings.rows_per_batch(count, rows.features.is_sparse))
+        self.batches = self._batches(rows, settings.rows_per_batch(count, rows.features))
         self.mean_weight = rows.weight / count if settings.normalise_weights else 1
         self.rate_factor = 1.0
-        self.average, self.averaged = np.zeros_like(self.theta), 0
-        self.zero_loss = self._mean_loss(self.batches, None, 4096)
+        self.penalty, self.memory = settings.penalty(rows.features), settings.sgd_memory(self.t)
+        self.zero_loss = self._mean_loss(self.batches, np.empty((0, 0)), 4096)
         self.start_loss = max(
             self.zero_loss, self._mean_loss(self.batches, self.theta, 4096) if self.theta.any() else 0
         )
@@ -150,7 +165,7 @@ class Descent:
     def _batches(self, rows: LocalRows, size: int) -> core.Batches:
         return core.Batches(rows.dataset, self.loss, self.intercept, size, self.settings.scale, rows.threads)
 
-    def _mean_loss(self, batches: core.Batches, theta: Floats | None, most: int = EVERY_ROW) -> float:
+    def _mean_loss(self, batches: core.Batches, theta: Floats, most: int = EVERY_ROW) -> float:
         total, weight = batches.sample_loss(theta, most, self.rows.threads)
         return total / weight if weight else self._mean_loss(batches, theta)
 
@@ -172,10 +187,10 @@ class Descent:
             self.t += steps
             return total, penalty, rate
         total = 0.0
-        stretch = _STEPS_AT_ONCE if settings.average_from is None else max(1, steps // 64)
-        for first in range(0, steps, stretch):
-            rates = step_sizes(settings.schedule, self.t, min(stretch, steps - first))
-            rates *= self.rate_factor
+        for first in range(0, steps, _STEPS_AT_ONCE):
+            rates = step_sizes(settings.schedule, self.t, min(_STEPS_AT_ONCE, steps - first))
+            if self.rate_factor != 1:
+                rates *= self.rate_factor
             if first == 0:
                 rate = float(rates[0])
             self.theta, met, penalty = batches.textbook_steps(
@@ -186,18 +201,17 @@ class Descent:
                 self.statistics,
                 self.mean_weight,
                 self._room(len(rates)),
+                self.memory,
                 threads,
             )
             total += met
             self.t += len(rates)
-            if settings.average_from is not None and self.t >= settings.average_from and isfinite(penalty):
-                self.averaged += len(rates)
-                self.average += (self.theta - self.average) * (len(rates) / self.averaged)
         return total, penalty, rate
 
     @property
     def result(self) -> Floats:
-        return self.average.copy() if self.averaged else self.theta
+        memory = self.memory
+        return memory.sum / memory.summed if memory and memory.summed else self.theta
 
     def run(self, show: Callable[[History], None] | None) -> tuple[Floats, float, float]:
         """Returns the parameters, their mean loss, and their objective."""
@@ -207,6 +221,7 @@ class Descent:
         patience = Plateau(stopping.patience, stopping.tol, cumulative=True) if stopping else None
         held_out = self._batches(self.validation, 1) if self.validation else None
         best, lowest, earlier = (self.theta, 0.0), inf, inf
+        share = self.rows.weight / self.rows.dataset.rows / self.mean_weight  # 1 if the weights are normalised
         for epoch in range(settings.max_epochs):
             total, penalty, rate = self._epoch()
             loss = total / self.rows.weight
@@ -220,11 +235,12 @@ class Descent:
             earlier = loss
             if show:
                 show(history)
-            if (score := checked if held_out else loss + penalty) < lowest:
-                best, lowest, self.best_epoch = (self.result, penalty), score, epoch
-            self.converged = bool(plateau and plateau.reached(loss + penalty)) | bool(
-                patience and patience.reached(checked)
-            )
+            objective = loss + penalty / share
+            if (score := checked if held_out else objective) < lowest:
+                lowest, self.best_epoch = score, epoch
+                if stopping:
+                    best = self.result.copy(), penalty
+            self.converged = bool(plateau and plateau.reached(objective)) | bool(patience and patience.reached(checked))
             if self.converged and settings.cuts_rate and rate > 1e-6:
                 self.rate_factor /= 5
                 self.converged = False
@@ -236,7 +252,7 @@ class Descent:
         loss = self._mean_loss(self.batches, theta)
         if not isfinite(loss) or self._blew_up(loss):
             raise divergence(self.rows, self.batches, settings, history)
-        return theta, loss, loss + penalty
+        return theta, loss, loss * share + penalty
 
     def _blew_up(self, loss: float) -> bool:
         return self.settings.schedule is not None and loss > self.settings.blow_up * self.start_loss

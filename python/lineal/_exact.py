@@ -8,7 +8,7 @@ from lineal import _report
 from lineal._base import LinearModel, make_report
 from lineal._native import core
 from lineal._parameters import read_penalty_weights
-from lineal._solving import MAX_ITER, Result, Solvers
+from lineal._solving import MAX_ITER, Result, Solvers, solve_paths
 from lineal._training import Rows
 from lineal._types import Data, Floats
 
@@ -50,10 +50,11 @@ class ExactModel(LinearModel):
         return self._store(rows.features, self._shaped(rows, theta))
 
     def _options(self, refine: bool) -> core.Options:
-        return core.Options(self.fit_intercept, self.tol, min(self.max_iter or MAX_ITER, 2**62), self.solver, refine)
+        max_iter = MAX_ITER if self.max_iter is None else min(self.max_iter, 2**62)
+        return core.Options(self.fit_intercept, self.tol, max_iter, self.solver, refine)
 
     def _penalty(self, rows: Rows, l1: float, l2: float) -> core.Penalty:
-        factors = read_penalty_weights(self.penalty_weights, rows.features.cols)
+        factors = read_penalty_weights(self.penalty_weights, rows.features)
         return core.Penalty(l1, l2, factors, self.standardize, self.positive)
 
     def _start(self, rows: Rows) -> Floats | None:
@@ -62,7 +63,8 @@ class ExactModel(LinearModel):
         theta = self._theta()
         classes = len(rows.classes)
         outputs = (1 if classes == 2 else classes) or int(np.prod(rows.target_shape))
-        return theta if theta.shape == (outputs, rows.features.cols + 1) and np.isfinite(theta).all() else None
+        fits = theta.shape == (outputs, rows.features.coefficients + 1) and np.isfinite(theta).all()
+        return rows.features.narrowed(theta) if fits else None
 
     def _solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
         l1, l2, scale = self._strengths(rows.weight)
@@ -74,8 +76,28 @@ class ExactModel(LinearModel):
             progress(result.objective, sum(result.gaps))
             return result
 
-    def _checked_solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
-        result = self._solve(rows, solvers, start)
+    def _solves_in_python(self, rows: Rows) -> bool:
+        return False
+
+    def _solve_along(self, models: list[Solvers], name: str, values: list[float]) -> list[list[Result]]:
+        """Each model's solution at each value of a parameter, which this leaves at the last."""
+        in_python = self._solves_in_python(models[0].rows)
+        found: list[list[Any]] = [[] for _ in models]
+        for value in values:
+            setattr(self, name, value)
+            for own, solvers in zip(found, models, strict=True):
+                rows = solvers.rows
+                own.append(
+                    self._solve(rows, solvers, None)
+                    if in_python
+                    else self._penalty(rows, *self._strengths(rows.weight)[:2])
+                )
+        paths = found if in_python else solve_paths(models, found)
+        return [
+            [self._with_warnings(one.rows, result) for result in path] for one, path in zip(models, paths, strict=True)
+        ]
+
+    def _with_warnings(self, rows: Rows, result: Result) -> Result:
         if result.separable:
             _report.warn_separable()
         elif not result.converged:
@@ -91,7 +113,7 @@ class ExactModel(LinearModel):
     def _fitted_on(self, rows: Rows, started: float, start: Floats | None = None) -> dict[str, Any]:
         """The fitted attributes, not yet stored."""
         solvers = self._solvers(rows)
-        result = self._checked_solve(rows, solvers, start)
+        result = self._with_warnings(rows, self._solve(rows, solvers, start))
         scale = self._strengths(rows.weight)[2]
         n_iter, objective, gap = (
             max(1, *result.iterations),

@@ -10,10 +10,10 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from lineal._native import core
-from lineal._types import Array, Data
+from lineal._types import Array, Data, Floats
 
-# Below this many cells, one conversion of a table is quicker than a view of each column.
-_SMALL_TABLE = 200_000
+# A view of a table's column costs as much as converting a few thousand numbers.
+_SHORT_TABLE = 4096
 
 
 @dataclass(slots=True)
@@ -24,7 +24,8 @@ class Features:
     single: bool = False  # stored as float32
     names: list[Any] | None = None  # a table's column labels
     is_sparse: bool = False
-    unexpanded: "Features | None" = None  # the user's columns, if these are their monomials
+    original: "Features | None" = None  # the user's columns, if these are their monomials or some of them
+    kept: Array | None = None  # which of them, if the empty ones are left out
 
     @property
     def text_names(self) -> Array | None:
@@ -34,7 +35,36 @@ class Features:
         return np.array(self.names, dtype=object)
 
     def describe(self, column: int) -> str:
-        return f"{'term' if self.unexpanded else 'column'} {column if self.names is None else self.names[column]!r}"
+        if self.original and self.kept is not None:
+            return self.original.describe(int(self.kept[column]))
+        return f"{'term' if self.original else 'column'} {column if self.names is None else self.names[column]!r}"
+
+    @property
+    def coefficients(self) -> int:
+        """How many the user sees."""
+        return self.original.cols if self.original and self.kept is not None else self.cols
+
+    def narrowed(self, values: Floats) -> Floats:
+        """Drops the empty columns from the last axis, which may go on beyond the coefficients."""
+        if self.kept is None:
+            return values
+        return values[..., np.append(self.kept, np.arange(self.coefficients, values.shape[-1]))]
+
+    def widened(self, values: Array) -> Array:
+        """Puts zeros in their place."""
+        if self.kept is None:
+            return values
+        wide = np.zeros((*values.shape[:-1], values.shape[-1] + self.coefficients - self.cols), values.dtype, "F")
+        wide[..., self.kept], wide[..., self.coefficients :] = values[..., : self.cols], values[..., self.cols :]
+        return wide
+
+    def without_empty_columns(self, threads: int) -> "Features":
+        """Worth a copy of the indices where the columns are many beside the non-zeros, as hashed ones are."""
+        source = self.source
+        if not (self.is_sparse and isinstance(source, core.Source) and self.cols > max(1024, source.entries / 8)):
+            return self
+        found = core.without_empty_columns(source, int(0.75 * self.cols), threads)
+        return Features(found[0], self.rows, len(found[1]), self.single, None, True, self, found[1]) if found else self
 
 
 def is_dask(data: Data) -> bool:
@@ -45,31 +75,28 @@ def is_readable(array: Array) -> bool:
     return array.dtype.kind in "fiub" and array.dtype.isnative
 
 
-def read_features(X: Data, threads: int, *, allow_empty: bool = False) -> Features:
+def read_features(X: Data, threads: int, *, allow_empty: bool = False, to_predict: bool = False) -> Features:
+    """Predictions are right for a sparse matrix that repeats an index, so none is looked for."""
     if type(X) is not np.ndarray:
         if sparse.issparse(X):
-            return _read_sparse(X, threads, allow_empty)
+            return _read_sparse(X, threads, allow_empty, to_predict)
+        if "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame):
+            return _read_pandas(X, threads, allow_empty)
         if is_dask(X):
             raise TypeError(
                 "This takes no Dask input, and will not collect it for you. Call .compute() if it fits in "
                 "memory; docs/large-data.md lists what does take it."
             )
-        table = nw.from_native(X, pass_through=True) if hasattr(X, "columns") and not _is_pandas(X) else X
+        table = nw.from_native(X, pass_through=True) if hasattr(X, "columns") else X
         if isinstance(table, nw.LazyFrame):
             raise TypeError("X is a lazy table. Collect it first.")
         if isinstance(table, nw.DataFrame):
             return _read_table(table, allow_empty)
-        if _is_pandas(X):
-            return _read_pandas(X, threads, allow_empty)
         if isinstance(X, np.ndarray):
             X = np.asarray(np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else X)
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and is_readable(X)):
         X = _as_numbers(X, allow_empty)
     return Features(X, X.shape[0], X.shape[1], X.dtype == np.float32)
-
-
-def _is_pandas(X: Data) -> bool:
-    return bool(nw.dependencies.is_pandas_dataframe(X))
 
 
 def _as_numbers(X: Data, allow_empty: bool) -> Array:
@@ -113,6 +140,11 @@ def _from_columns(columns: list[list[Array]], rows: int, names: list[Any]) -> Fe
     return Features(core.table(columns, rows), rows, len(columns), single, names)
 
 
+def _is_one_array(X: Data) -> bool:
+    first = X.iloc[:1]
+    return np.may_share_memory(first.to_numpy(), first.to_numpy())
+
+
 def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
     _require_shape(X.shape, allow_empty)
     names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
@@ -122,7 +154,7 @@ def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
         return features
     rows, cols = X.shape
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-    if plain and (X.size < _SMALL_TABLE or rows < cols):
+    if plain and (rows < max(_SHORT_TABLE, cols) or (len(dtypes) == 1 and _is_one_array(X))):
         array = X.to_numpy(np.result_type(*dtypes).newbyteorder("="))
         return Features(array, rows, cols, dtypes == {np.dtype("f4")}, names)
 
@@ -138,22 +170,24 @@ def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
 
 def _read_table(table: "nw.DataFrame[Any]", allow_empty: bool) -> Features:
     _require_shape(table.shape, allow_empty)
-    columns = []
-    for column in table.iter_columns():
-        native = column.to_native()
-        if table.implementation.is_polars():
-            chunks = [chunk.to_numpy() for chunk in native.get_chunks()]
-        elif table.implementation.is_pyarrow():
-            chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in native.chunks]
-        else:
-            chunks = [column.to_numpy()]
+    native, names, (rows, cols) = table.to_native(), table.columns, table.shape
+    if table.implementation.is_polars():
+        if rows < _SHORT_TABLE and len(dtypes := set(native.dtypes)) == 1 and dtypes.pop().is_float():
+            array = native.to_numpy()
+            return Features(array, rows, cols, array.dtype == np.float32, names)
+        columns = [[chunk.to_numpy() for chunk in column.get_chunks()] for column in native.get_columns()]
+    elif table.implementation.is_pyarrow():
+        columns = [[chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks] for column in native.columns]
+    else:
+        columns = [[column.to_numpy()] for column in table.iter_columns()]
+    for name, chunks in zip(names, columns, strict=True):
         if any(chunk.ndim != 1 for chunk in chunks):
-            raise ValueError(f"Column {column.name!r} of X holds arrays. Give each number a column.")
-        columns.append([_column_as_numbers(chunk, column.name) for chunk in chunks if len(chunk)])
-    return _from_columns(columns, len(table), table.columns)
+            raise ValueError(f"Column {name!r} of X holds arrays. Give each number a column.")
+        chunks[:] = [_column_as_numbers(chunk, name) for chunk in chunks if len(chunk)]
+    return _from_columns(columns, rows, names)
 
 
-def _read_sparse(X: Data, threads: int, allow_empty: bool) -> Features:
+def _read_sparse(X: Data, threads: int, allow_empty: bool, to_predict: bool = False) -> Features:
     shape = X.shape
     _require_shape(shape, allow_empty)
     if X.dtype.kind == "c":
@@ -161,27 +195,15 @@ def _read_sparse(X: Data, threads: int, allow_empty: bool) -> Features:
     if X.format not in ("csr", "csc"):
         X = _to_csr(X)
     by_columns = X.format == "csc"
-    indices = X.indices if X.indices.dtype == np.int32 else X.indices.astype(np.int64, copy=False)
-    values = X.data if is_readable(X.data) else X.data.astype(float)
-    lines, width = shape[::-1] if by_columns else shape
-    source = core.sparse(
-        np.ascontiguousarray(values),
-        np.ascontiguousarray(indices),
-        X.indptr,
-        lines,
-        width,
-        by_columns,
-        threads,
+    indices, starts = (
+        np.ascontiguousarray(v, np.int32 if v.dtype == np.int32 else np.int64) for v in (X.indices, X.indptr)
     )
-    if source.has_duplicates:
-        summed = type(X)(
-            (
-                values.astype(values.dtype if values.dtype.kind == "f" else float),
-                indices.copy(),
-                X.indptr.copy(),
-            ),
-            shape=shape,
-        )
+    values = np.ascontiguousarray(X.data, None if is_readable(X.data) else float)
+    lines, width = shape[::-1] if by_columns else shape
+    source, has_duplicates = core.sparse(values, indices, starts, lines, width, by_columns, not to_predict, threads)
+    if has_duplicates:
+        values = values.astype(values.dtype if values.dtype.kind == "f" else float)
+        summed = type(X)((values, indices.copy(), starts.copy()), shape=shape)
         summed.sum_duplicates()
         return _read_sparse(summed, threads, allow_empty)
     return Features(source, shape[0], shape[1], values.dtype == np.float32, is_sparse=True)
@@ -199,7 +221,7 @@ def _to_csr(X: Data) -> Data:
 
 def explain_non_finite(features: Features, y: Array | None = None) -> ValueError:
     """Finds why a pass over the data met NaN or infinity."""
-    features = features.unexpanded or features
+    features = features.original or features
     entries = [("X", *core.worst_entry(features.source))]
     if y is not None:
         entries.append(("y", *core.worst_entry(y)))

@@ -10,7 +10,7 @@ from sklearn.model_selection import check_cv
 from lineal._base import LOG_PROBABILITIES, SCORES
 from lineal._exact import ExactModel
 from lineal._native import core
-from lineal._solving import Result, Solvers
+from lineal._solving import Result, Solvers, pays_side_by_side
 from lineal._training import LocalRows, Rows
 from lineal._types import Array, Data, Floats
 
@@ -72,22 +72,24 @@ def make_folds(
     return parts[0], [Fold(train, test) for train, test in zip(parts[1::2], parts[2::2], strict=True)]
 
 
+def teams(folds: list[Fold]) -> Iterator[list[int]]:
+    """The numbers of folds that are solved together."""
+    rows = folds[0].train
+    size = min(len(folds), 8 * rows.threads)
+    size = size if pays_side_by_side(rows, size) else 1
+    return (list(range(at, min(at + size, len(folds)))) for at in range(0, len(folds), size))
+
+
 def walk(
-    model: ExactModel,
-    rows: Rows,
-    name: str,
-    values: Floats,
-    *,
-    refine: bool,
-    solvers: Solvers | None = None,
-    start: Floats | None = None,
-) -> Iterator[tuple[int, Result]]:
-    """Each value's place and solution, from the strongest penalty down. Changes `model`."""
-    solvers = solvers or model._solvers(rows, refine=refine)
-    for place in np.argsort(values if name == "C" else -values, kind="stable").tolist():
-        setattr(model, name, float(values[place]))
-        yield place, model._checked_solve(rows, solvers, start)
-        start = None
+    model: ExactModel, team: list[Solvers], name: str, values: Floats, verbose: bool | int
+) -> Iterator[tuple[list[int], list[list[Result]]]]:
+    """Some values' places, and each member's solutions there, from the strongest penalty down. Changes `model`."""
+    order, rows = np.argsort(values if name == "C" else -values, kind="stable").tolist(), team[0].rows
+    size = rows.features.cols * (len(rows.classes) or int(np.prod(rows.target_shape))) * len(team)
+    count = 1 if verbose else max(1, 1_000_000 // size)
+    for at in range(0, len(order), count):
+        places = order[at : at + count]
+        yield places, model._solve_along(team, name, values[places].tolist())
 
 
 def squared_errors(rows: Rows, thetas: Floats) -> Floats:
@@ -112,11 +114,6 @@ def squared_errors(rows: Rows, thetas: Floats) -> Floats:
                 residuals = scores.reshape(len(y), -1, targets) - y.reshape(len(y), 1, targets)
                 errors[group] = np.average(np.square(residuals, out=residuals), axis=0, weights=weights)
     return errors
-
-
-def r2(errors: Floats, variance: Floats) -> Floats:
-    scores: Floats = np.where(variance > 0, 1 - errors / np.where(variance > 0, variance, 1), errors == 0).mean(axis=1)
-    return scores
 
 
 def target_variance(rows: Rows) -> Floats:

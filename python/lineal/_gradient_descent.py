@@ -3,9 +3,10 @@
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from lineal._descent import DescentClassifier, DescentModel, DescentRegressor
+from lineal._descent import DescentModel
+from lineal._descent_models import DescentClassifier, DescentRegressor
 from lineal._epochs import Schedule, Settings
-from lineal._parameters import BOOLEAN, NONE, RULES, Rule, arguments, integer, number, one_of
+from lineal._parameters import BOOLEAN, NONE, RULES, Rule, integer, number, one_of
 from lineal._stopping import EarlyStopping, Plateau
 from lineal._types import Data
 from lineal.schedules import Constant
@@ -21,6 +22,17 @@ class GradientDescent(DescentModel):
         "record_path": BOOLEAN,
         "tol": NONE | RULES["tol"],
     }
+    batch_size: int | str
+    learning_rate: float | str | Schedule
+    alpha: float
+    l1_ratio: float
+    max_epochs: int
+    tol: float | None
+    shuffle: bool
+    early_stopping: EarlyStopping | bool | None
+    standardize: bool
+    penalty_weights: Any
+    record_path: bool
 
     def __init__(
         self,
@@ -41,22 +53,7 @@ class GradientDescent(DescentModel):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_epochs = max_epochs
-        self.tol = tol
-        self.shuffle = shuffle
-        self.early_stopping = early_stopping
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
-        self.record_path = record_path
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def _settings(self) -> Settings:
         rate, stopping = self.learning_rate, self.early_stopping
@@ -172,4 +169,4 @@ class GDClassifier(DescentClassifier, GradientDescent):
         class_weight: Any = None,
         threshold: float = 0.5,
     ) -> None:
-        self.__dict__.update(arguments(locals()))
+        self._set_parameters(locals())

@@ -56,20 +56,13 @@ class LinearRegression(SquaredLossModel):
         max_iter: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def _strengths(self, weight: float) -> tuple[float, float, float]:
         return 0, 0, 2
 
     def _keeps_moments(self, rows: Rows) -> bool:
-        return True
+        return rows.features.kept is None
 
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
         fitted = super()._attributes(rows, solvers, result)
@@ -78,10 +71,8 @@ class LinearRegression(SquaredLossModel):
         fitted["n_iter_"] = max(1, *result.iterations)
         if result.first is not None and (rank := result.first.rank) >= 0:
             fitted["rank_"] = rank
-            fitted["_spectrum_"] = {
-                "centred": self.fit_intercept,
-                "row_products": result.first.row_products.copy(),
-            }
+            if (products := result.first.row_products).size or fitted["_moments"] is not None:
+                fitted["_spectrum_"] = {"centred": self.fit_intercept, "row_products": products.copy()}
         return fitted
 
     @property
@@ -129,6 +120,7 @@ class Ridge(SquaredLossModel):
         "alpha": RULES["alpha"] | each(RULES["alpha"]),
         "solver": one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
     }
+    alpha: Any
 
     def __init__(
         self,
@@ -146,18 +138,7 @@ class Ridge(SquaredLossModel):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def _strengths(self, weight: float) -> tuple[float, float, float]:
         return 0, self.alpha if isinstance(self.alpha, float) else float(np.max(self.alpha)), 2

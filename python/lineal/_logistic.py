@@ -10,7 +10,7 @@ from lineal._base import Classifier, split_theta
 from lineal._exact import ExactModel
 from lineal._features import is_dask
 from lineal._native import core
-from lineal._parameters import BOOLEAN, NONE, RULES, Rule, one_of
+from lineal._parameters import BOOLEAN, NONE, RULES, Rule, integer, one_of
 from lineal._solving import Result, Solvers
 from lineal._training import Rows, read_classification
 from lineal._types import Data, Floats
@@ -18,6 +18,7 @@ from lineal._types import Data, Floats
 LOGISTIC_RULES = RULES | {
     "dual": BOOLEAN,
     "l1_ratio": RULES["l1_ratio"] | NONE,
+    "max_iter": NONE | integer(0),
     "penalty": one_of("deprecated", "l1", "l2", "elasticnet", None),
     "solver": one_of("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
 }
@@ -52,6 +53,11 @@ class LogisticRegression(Classifier, ExactModel):
     """
 
     _rules: ClassVar[dict[str, Rule]] = LOGISTIC_RULES
+    penalty: str | None
+    C: float
+    l1_ratio: float | None
+    class_weight: Any
+    multi_class: str
 
     def __init__(
         self,
@@ -75,24 +81,7 @@ class LogisticRegression(Classifier, ExactModel):
         standardize: bool = False,
         penalty_weights: Any = None,
     ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.multi_class = multi_class
-        self.threshold = threshold
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
+        self._set_parameters(locals())
 
     def _warn_of_liblinear(self) -> None:
         if self.solver == "liblinear" and self.fit_intercept:
@@ -138,5 +127,5 @@ class LogisticRegression(Classifier, ExactModel):
         }
 
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
-        n_iter = np.array([max(1, count) for count in result.iterations], dtype=np.int32)
+        n_iter = np.array([max(self.max_iter != 0, count) for count in result.iterations], dtype=np.int32)
         return super()._attributes(rows, solvers, result) | {"n_iter_": n_iter}

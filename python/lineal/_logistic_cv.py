@@ -9,7 +9,7 @@ from lineal import _folds
 from lineal._base import Classifier, make_report
 from lineal._cross_validation import CrossValidated
 from lineal._logistic import LOGISTIC_RULES, LogisticRegression
-from lineal._parameters import BOOLEAN, NONE, RULES, STRENGTH, Rule, arguments, each, integer
+from lineal._parameters import BOOLEAN, NONE, RULES, STRENGTH, Rule, each, integer
 from lineal._training import read_classification
 from lineal._types import Data
 
@@ -79,7 +79,7 @@ class LogisticRegressionCV(Classifier, CrossValidated):
         standardize: bool = False,
         penalty_weights: Any = None,
     ) -> None:
-        self.__dict__.update(arguments(locals()))
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
         """Choose the penalty, and fit with it. `groups` go to the splitter."""
@@ -95,7 +95,8 @@ class LogisticRegressionCV(Classifier, CrossValidated):
         ).tolist()
         grids = np.tile(Cs, (len(ratios), 1))
         search = self._search(model, X, folds, "C", ratios, grids, self.scoring or "neg_log_loss", keep=True)
-        paths = np.array(search.thetas)
+        paths = search.thetas
+        assert paths is not None
         if self.refit:
             ratio, place = search.best(self.rule, -grids)
             model.set_params(C=Cs[place], l1_ratio=ratios[ratio])
@@ -114,6 +115,6 @@ class LogisticRegressionCV(Classifier, CrossValidated):
             "l1_ratios_": np.array(ratios),
             "scores_": search.scores,
             "n_iter_": search.iterations,
-            "coefs_paths_": paths if self.fit_intercept else paths[..., :-1],
+            "coefs_paths_": rows.features.widened(paths if self.fit_intercept else paths[..., :-1]),
         }
         return self._store(rows.features, fitted)

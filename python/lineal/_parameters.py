@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineal._features import Features
 from lineal._types import Floats
 
 # The built-in types come first, because a check against an abstract one is slow.
@@ -76,23 +77,12 @@ def check(owner: str, name: str, value: Any, rule: Rule) -> None:
         raise ValueError(f"The {name!r} parameter of {owner} must be {rule.description}. Got {value!r} instead.")
 
 
-def check_all(owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
-    for name, value in values.items():
-        if name in rules:
-            check(owner, name, value, rules[name])
-
-
-def read_penalty_weights(penalty_weights: Any, cols: int) -> Floats | None:
+def read_penalty_weights(penalty_weights: Any, features: Features) -> Floats | None:
     if penalty_weights is None:
         return None
-    factors = np.asarray(penalty_weights, dtype=float)
+    factors, cols = np.asarray(penalty_weights, dtype=float), features.coefficients
     if factors.shape != (cols,):
         raise ValueError(f"penalty_weights needs one factor for each of {cols} features; got shape {factors.shape}.")
     if not np.all((factors >= 0) & np.isfinite(factors)):
         raise ValueError("penalty_weights must be finite and non-negative.")
-    return factors
-
-
-def arguments(local_variables: Mapping[str, Any]) -> dict[str, Any]:
-    """A constructor's arguments, from its `locals()`."""
-    return {name: value for name, value in local_variables.items() if name not in ("self", "__class__")}
+    return features.narrowed(factors)

@@ -22,15 +22,19 @@ if TYPE_CHECKING:
 
 ALPHAS = integer(1) | each(RULES["alpha"])
 EPS = number(0, open_low=True)
+_PATH_PARAMETERS = set(ElasticNet._get_param_names()) - {"fit_intercept"}
 
 
 def l1_grid(model: ExactModel, rows: Rows, solvers: Solvers, count: int, eps: float) -> Floats:
     """Falling values of alpha · l1_ratio, from the least that leaves every coefficient zero."""
     largest = solvers.strongest_l1(model._penalty(rows, 1, 0)) / rows.weight
     largest *= 1 + 1e-12  # clear of rounding
-    if largest == 0:
-        return np.full(count, np.finfo(float).resolution)
-    return np.geomspace(largest, largest * eps, count)
+    return np.geomspace(largest, largest * eps, count) if largest else np.zeros(count)
+
+
+def _never_zero(grid: Floats) -> Floats:
+    """A constant target needs no penalty to leave every coefficient zero."""
+    return np.where(grid > 0, grid, np.finfo(float).resolution)
 
 
 def alpha_grids(
@@ -42,7 +46,7 @@ def alpha_grids(
     if 0 in ratios:
         raise ValueError("Automatic alpha grid generation is not supported for l1_ratio=0. Give a grid with `alphas=`.")
     grids: Floats = l1_grid(model, rows, solvers, int(alphas), eps) / np.array(ratios)[:, None]
-    return grids
+    return _never_zero(grids)
 
 
 def enet_path(
@@ -82,23 +86,28 @@ def enet_path(
     alphas = n_alphas if alphas is None else alphas
     check("enet_path", "alphas", alphas, ALPHAS)
     check("enet_path", "eps", eps, EPS)
+    if unexpected := params.keys() - _PATH_PARAMETERS:
+        raise ValueError(f"Unexpected parameters in params: {sorted(unexpected)}. regularization_path fits intercepts.")
     model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, positive=positive, **params)
     rows = model._read(X, y, sample_weight, model._begin()[1])
     if rows.target_shape:
         raise ValueError("The path functions take a 1-D y. For a 2-D y, find each target's path on its own.")
-    start = None if coef_init is None else np.append(np.asarray(coef_init, dtype=float), 0)[None]
-    if start is not None and (start.size != rows.features.cols + 1 or not np.isfinite(start).all()):
-        raise ValueError(f"coef_init must hold {rows.features.cols} finite values.")
-    solvers = model._solvers(rows, refine=False)
+    features, solvers = rows.features, model._solvers(rows, refine=False)
     grid = alpha_grids(model, rows, solvers, alphas, [l1_ratio], eps)[0]
-    dtype = np.float32 if rows.features.single else np.float64
-    coefs, gaps, iterations = np.empty((len(grid), rows.features.cols), dtype), np.empty(len(grid), dtype), []
+    if coef_init is not None:
+        start = np.append(np.asarray(coef_init, dtype=float), 0)[None]
+        if start.size != features.coefficients + 1 or not np.isfinite(start).all():
+            raise ValueError(f"coef_init must hold {features.coefficients} finite values.")
+        solvers.start_from(features.narrowed(start))
+    dtype = np.float32 if features.single else np.float64
+    coefs, gaps, iterations = np.empty((len(grid), features.cols), dtype), np.empty(len(grid), dtype), []
     with _report.counting_fits(model, len(grid), verbose) as advance:
-        for place, result in _folds.walk(model, rows, "alpha", grid, refine=False, solvers=solvers, start=start):
-            coefs[place], gaps[place] = result.theta[0, :-1], result.gaps[0] / rows.weight
-            iterations.append(result.iterations[0])
-            advance()
-    return (grid, coefs.T, gaps, iterations) if return_n_iter else (grid, coefs.T, gaps)
+        for places, (path,) in _folds.walk(model, [solvers], "alpha", grid, verbose):
+            for place, result in zip(places, path, strict=True):
+                coefs[place], gaps[place] = result.theta[0, :-1], result.gaps[0] / rows.weight
+                iterations.append(result.iterations[0])
+            advance(len(places))
+    return (grid, features.widened(coefs).T, gaps, iterations)[: 4 if return_n_iter else 3]
 
 
 def lasso_path(X: Data, y: Data, **params: Any) -> tuple[Any, ...]:
@@ -125,7 +134,7 @@ class RegularizationPath:
 def _automatic_grid(model: ExactModel, rows: Rows, l1: float, l2: float, count: int) -> Floats:
     """Falling multiples of the penalty whose factors against the summed loss are `l1` and `l2`."""
     if l1 > 0:
-        return l1_grid(model, rows, model._solvers(rows), count, 1e-3) * rows.weight / l1
+        return _never_zero(l1_grid(model, rows, model._solvers(rows), count, 1e-3) * rows.weight / l1)
     if l2 == 0:
         raise ValueError("The estimator has no penalty with these parameters, so it has no path.")
     variance = rows.variances()  # go from far above the columns' curvature to far below it
@@ -136,7 +145,7 @@ def _automatic_grid(model: ExactModel, rows: Rows, l1: float, l2: float, count: 
 def _descent_grid(model: DescentModel, X: Data, y: Data, sample_weight: Data, count: int) -> Floats:
     """Found by the exact estimator with the same loss."""
     threads, settings = model._begin()[1], model._settings()
-    rows = model._read(X, y, sample_weight, threads)
+    rows = model._read(X, y, sample_weight, threads, every_column=False)
     twin = model._plain(LogisticRegression if len(rows.classes) else ElasticNet, tol=1e-8)
     unit = rows.weight / settings.scale
     return _automatic_grid(twin, rows, unit * settings.l1, unit * settings.l2, count)
@@ -166,7 +175,8 @@ def regularization_path(
             values = 1 / values if name == "C" else values
         fits = (
             model._holding(rows, model._reported(rows, result))
-            for _, result in _folds.walk(model, rows, name, values, refine=True)
+            for _, (path,) in _folds.walk(model, [model._solvers(rows)], name, values, verbose)
+            for result in path
         )
     else:
         if isinstance(grid, Integral):

@@ -13,7 +13,7 @@ from lineal._base import SCORES
 from lineal._elastic_net import elastic_net_strengths
 from lineal._features import Features, is_dask
 from lineal._native import core
-from lineal._parameters import BOOLEAN, RULES, Rule, arguments, integer, read_penalty_weights
+from lineal._parameters import BOOLEAN, RULES, Rule, integer, read_penalty_weights
 from lineal._regression import SquaredLossModel
 from lineal._solving import Result, Solvers
 from lineal._training import LocalRows, Rows, read_regression
@@ -59,7 +59,7 @@ class Basis:
 
     def expand(self, features: Features, threads: int) -> Features:
         source = self.terms.of(features.source, self.centre, self.scale, threads)
-        return Features(source, features.rows, self.terms.size, features.single, unexpanded=features)
+        return Features(source, features.rows, self.terms.size, features.single, original=features)
 
     def raw_theta(self, theta: Floats) -> Floats:
         return theta if self.is_raw else np.roll(np.roll(theta, 1, axis=1) @ self.to_raw.T, -1, axis=1)
@@ -117,7 +117,7 @@ class PolynomialRegression(SquaredLossModel):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.__dict__.update(arguments(locals()))
+        self._set_parameters(locals())
 
     @property
     def powers_(self) -> Array:
@@ -184,7 +184,7 @@ class PolynomialRegression(SquaredLossModel):
 
             parts = Partitions(X, y, sample_weight, threads)
             return parts.summarised(known or self._choose_basis(parts.first_rows(), only_moments=True))
-        rows = read_regression(X, y, sample_weight, threads, batch=batch)
+        rows = read_regression(X, y, sample_weight, threads, batch=batch, every_column=True)
         if known:
             self._check_like_fit(X, rows.features)
         return self._expanded(rows, known or self._choose_basis(rows, only_moments=batch))
@@ -195,6 +195,9 @@ class PolynomialRegression(SquaredLossModel):
 
     def _stream_start(self) -> None:
         return None
+
+    def _solves_in_python(self, rows: Rows) -> bool:
+        return not rows.basis.is_raw
 
     def _solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
         basis = rows.basis
@@ -207,7 +210,7 @@ class PolynomialRegression(SquaredLossModel):
         moments, raw = solvers.cache["moments"], solvers.cache["raw"]
         cols, spread = moments.cols, np.sqrt(raw.rows.variances())
         spread = np.where(spread > 0, spread, 1) if self.standardize else np.ones(cols)
-        factors = read_penalty_weights(self.penalty_weights, cols)
+        factors = read_penalty_weights(self.penalty_weights, rows.features)
         l1, l2, _ = self._strengths(rows.weight)
         l1s, l2s = (
             strength * (1 if factors is None else factors) * spread**power for strength, power in ((l1, 1), (l2, 2))

@@ -10,8 +10,6 @@ from lineal._solving import Result, Solvers
 from lineal._training import Rows, read_regression
 from lineal._types import Data, Floats
 
-# `fit` keeps the moments that it made, for `partial_fit`, while they are smaller than about 0.5 MB.
-KEPT_COLUMNS = 256
 STREAM_COLUMNS = 10_000
 
 
@@ -29,13 +27,14 @@ class SquaredLossModel(Regressor, ExactModel):
             from lineal._dask import Partitions
 
             return Partitions(X, y, sample_weight, threads).summarised()
-        return read_regression(X, y, sample_weight, threads, batch=batch)
+        return read_regression(X, y, sample_weight, threads, batch=batch, every_column=batch)
 
     def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
         return Solvers(rows, [rows.regression(self._options(refine))])
 
     def _keeps_moments(self, rows: Rows) -> bool:
-        return rows.features.cols <= KEPT_COLUMNS
+        """For `partial_fit`, while they are smaller than about 0.5 MB."""
+        return rows.features.coefficients <= core.kept_columns
 
     def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
         coef, intercept = split_theta(theta, rows.features)
@@ -55,7 +54,7 @@ class SquaredLossModel(Regressor, ExactModel):
     def _read_batch(self, X: Data, y: Data, sample_weight: Data, threads: int) -> Rows:
         rows = self._read(X, y, sample_weight, threads, batch=True)
         if self._moments is not None:
-            self._check_like_fit(X, rows.features.unexpanded or rows.features)
+            self._check_like_fit(X, rows.features.original or rows.features)
         return rows
 
     def _stream_after(self, batch: Rows) -> core.Moments:
@@ -94,7 +93,7 @@ class SquaredLossModel(Regressor, ExactModel):
         fitted = self._fitted_on(rows, started, self._stream_start() if fitted_before else None)
         fitted["_moments"] = moments
         if fitted_before:
-            (rows.features.unexpanded or rows.features).names = self.__dict__.get("feature_names_in_")
+            (rows.features.original or rows.features).names = self.__dict__.get("feature_names_in_")
         return self._store(rows.features, fitted)
 
     def _stream_start(self) -> Any:

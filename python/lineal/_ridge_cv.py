@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from lineal import _folds
 from lineal._base import Regressor
 from lineal._cross_validation import CrossValidated, Search
 from lineal._least_squares import Ridge
 from lineal._leave_one_out import leave_one_out
-from lineal._parameters import BOOLEAN, RULES, Rule, arguments, each, one_of, read_penalty_weights
+from lineal._parameters import BOOLEAN, RULES, Rule, each, one_of, read_penalty_weights
 from lineal._training import LocalRows, Rows
 from lineal._types import Data, Floats
 
@@ -29,7 +30,8 @@ class RidgeCV(Regressor, CrossValidated):
     ----------
     alphas : list
     scoring : str or scorer, optional
-        By default the squared error for leave-one-out, and R² for folds.
+        By default R² for folds; but the squared error for leave-one-out, and if a fold's targets are all
+        equal, as when it has one row.
     cv : int, splitter or list of splits, optional
         With `standardize`, leave-one-out scales by all rows, and folds by their training rows.
     store_cv_results, alpha_per_target : bool
@@ -80,7 +82,7 @@ class RidgeCV(Regressor, CrossValidated):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.__dict__.update(arguments(locals()))
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -99,7 +101,9 @@ class RidgeCV(Regressor, CrossValidated):
                 if getattr(self, name):
                     raise ValueError(f"cv!=None and {name}=True are incompatible")
             rows, folds = self._regression_folds(X, y, sample_weight, groups, threads)
-            search = self._search(model, X, folds, "alpha", [None], alphas[None], self.scoring or "r2")
+            has_r2 = all(_folds.target_variance(fold.test).any() for fold in folds)
+            scoring = self.scoring or ("r2" if has_r2 else "neg_mean_squared_error")
+            search = self._search(model, X, folds, "alpha", [None], alphas[None], scoring)
             place = search.best(self.rule, alphas[None])[1]
             fitted = {"alpha_": alphas[place], "best_score_": search.scores[:, 0, place].mean()}
         fitted = self._refit(model.set_params(alpha=fitted["alpha_"]), rows, search, started) | fitted
@@ -111,7 +115,7 @@ class RidgeCV(Regressor, CrossValidated):
             raise ValueError(f"alphas[{alphas.argmin()}] == 0, must be > 0.0 for leave-one-out.")
         if rows.features.rows < 2:
             raise ValueError("Leave-one-out needs more than 1 sample.")
-        factors = read_penalty_weights(self.penalty_weights, rows.features.cols)
+        factors = read_penalty_weights(self.penalty_weights, rows.features)
         factors = np.ones(rows.features.cols) if factors is None else factors
         if self.standardize:
             factors = factors * np.where((variance := rows.variances()) > 0, variance, 1)
@@ -133,7 +137,7 @@ class RidgeCV(Regressor, CrossValidated):
                 if self.rule == "1se":
                     raise ValueError('rule="1se" with a scoring needs folds, for its standard error. Set cv.')
                 results = y - residuals
-                scores = np.array([self._score(y[:, 0, group], results[:, :, group], rows.weights) for group in groups])
+                scores = np.array([self._judge(y[:, 0, group], results[:, :, group], rows.weights) for group in groups])
             if self.store_cv_results:
                 fitted["cv_results_"] = results.transpose(0, 2, 1) if rows.target_shape else results[:, :, 0]
         places = scores.argmax(axis=1)
@@ -145,9 +149,9 @@ class RidgeCV(Regressor, CrossValidated):
             "alpha_": alphas[places] if separate else alphas[places[0]],
             "best_score_": best if separate else best[0],
         }
-        return Search(scores.mean(axis=0)[None, None], np.empty(0), [], 1), fitted
+        return Search(scores.mean(axis=0)[None, None], np.empty(0), 1), fitted
 
-    def _score(self, y: Floats, predictions: Floats, weights: Floats | None) -> list[float]:
+    def _judge(self, y: Floats, predictions: Floats, weights: Floats | None) -> list[float]:
         scorer, options = get_scorer(self.scoring), {} if weights is None else {"sample_weight": weights}
         if y.shape[1] == 1:
             y, predictions = y[:, 0], predictions[:, :, 0]

@@ -8,11 +8,12 @@ from sklearn.utils.metaestimators import available_if
 
 from lineal import _targets, schedules
 from lineal._base import SparseCoefficients
-from lineal._descent import DescentClassifier, DescentModel, DescentRegressor
+from lineal._descent import DescentModel
+from lineal._descent_models import DescentClassifier, DescentRegressor
 from lineal._epochs import DivergenceError, Schedule, Settings
 from lineal._features import Features
 from lineal._native import core
-from lineal._parameters import BOOLEAN, NONE, RULES, Rule, arguments, integer, number, one_of
+from lineal._parameters import BOOLEAN, NONE, RULES, Rule, integer, number, one_of
 from lineal._stopping import EarlyStopping, Plateau
 from lineal._training import LocalRows
 from lineal._types import Array, Data, Floats
@@ -86,6 +87,7 @@ class StochasticDescent(DescentModel):
             early_stopping=stopping if self.early_stopping and self.tol is not None else None,
             normalise_weights=self.learning_rate == "auto",
             blow_up=self._blow_up,
+            sgd=True,
             average_from=int(self.average) or None,
             cuts_rate=self.learning_rate == "adaptive",
         )
@@ -135,13 +137,13 @@ class SGDRegressor(DescentRegressor, StochasticDescent, SparseCoefficients):
         average: bool | int = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.__dict__.update(arguments(locals()))
+        self._set_parameters(locals())
 
     def _has_default_schedule(self) -> bool:
         return (self.learning_rate, self.eta0, self.power_t) == ("invscaling", 0.01, 0.25)
 
-    def _read(self, X: Data, y: Data, sample_weight: Data, threads: int) -> LocalRows:
-        return super()._read(X, _one_target(y), sample_weight, threads)
+    def _read(self, X: Data, y: Data, sample_weight: Data, threads: int, *, every_column: bool) -> LocalRows:
+        return super()._read(X, _one_target(y), sample_weight, threads, every_column=every_column)
 
     def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
         return {"coef_": coef[0], "intercept_": intercept}
@@ -228,7 +230,7 @@ class SGDClassifier(DescentClassifier, StochasticDescent):
         average: bool | int = False,
         threshold: float = 0.5,
     ) -> None:
-        self.__dict__.update(arguments(locals()))
+        self._set_parameters(locals())
 
     loss: str
 

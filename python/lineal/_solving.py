@@ -30,6 +30,23 @@ class Result:
     raw: Floats | None = None  # theta in a polynomial's raw monomials, where a solver found it there
 
 
+def _gathered(fits: Sequence[core.Fit]) -> Result:
+    fit = fits[0]
+    result = Result(
+        fit.theta, fit.solver, fit.objective, fit.passes, fit.gaps, fit.iterations, fit.converged, fit.separable, fit
+    )
+    for fit in fits[1:]:
+        result.objective += fit.objective
+        result.passes += fit.passes
+        result.gaps += fit.gaps
+        result.iterations += fit.iterations
+        result.converged &= fit.converged
+        result.separable |= fit.separable
+    if len(fits) > 1:
+        result.theta = np.vstack([fit.theta for fit in fits])
+    return result
+
+
 class Solvers:
     """Independent solvers whose outputs make up one model: several for one-vs-rest, else one."""
 
@@ -38,38 +55,33 @@ class Solvers:
         self.parts = parts
         self.cache: dict[str, Any] = {}
 
+    def start_from(self, start: Floats | None) -> None:
+        """For the next solve. Without a start it goes on from the last solution."""
+        if start is not None:
+            for part, own in zip(self.parts, np.split(start, len(self.parts)), strict=True):
+                part.start = own
+
     def solve(self, penalty: core.Penalty, start: Floats | None = None, progress: Progress | None = None) -> Result:
-        """Without `start`, goes on from the last solution."""
-        count = len(self.parts)
-        starts = [start] * count if start is None or count == 1 else np.split(start, count)
+        self.start_from(start)
         with self.rows.explaining():
-            fits = [
-                part.solve(penalty, own, self.rows.threads, progress)
-                for part, own in zip(self.parts, starts, strict=True)
-            ]
-        fit = fits[0]
-        result = Result(
-            fit.theta,
-            fit.solver,
-            fit.objective,
-            fit.passes,
-            fit.gaps,
-            fit.iterations,
-            fit.converged,
-            fit.separable,
-            fit,
-        )
-        for fit in fits[1:]:
-            result.objective += fit.objective
-            result.passes += fit.passes
-            result.gaps += fit.gaps
-            result.iterations += fit.iterations
-            result.converged &= fit.converged
-            result.separable |= fit.separable
-        if count > 1:
-            result.theta = np.vstack([fit.theta for fit in fits])
-        return result
+            return _gathered([part.solve(penalty, self.rows.threads, progress) for part in self.parts])
 
     def strongest_l1(self, shape: core.Penalty) -> float:
         with self.rows.explaining():
             return max(part.strongest_l1(shape, self.rows.threads) for part in self.parts)
+
+
+def pays_side_by_side(rows: Rows, count: int) -> bool:
+    """Whether `count` solvers of such rows are quicker on one thread each than in turn on all."""
+    cycles, threads = rows.pass_cycles(), rows.threads
+    return cycles < 1e8 and count / -(-count // threads) > min(0.8 * threads, 1 + cycles / 3e6)
+
+
+def solve_paths(models: Sequence[Solvers], penalties: list[list[core.Penalty]]) -> list[list[Result]]:
+    """Each model's results under its own penalties."""
+    rows, parts = models[0].rows, [part for model in models for part in model.parts]
+    each = len(parts) // len(models)
+    side_by_side = len(models) > 1 and pays_side_by_side(rows, len(parts))
+    with rows.explaining():
+        fits = core.solve_paths(parts, [own for own in penalties for _ in range(each)], side_by_side, rows.threads)
+    return [list(map(_gathered, zip(*fits[at : at + each], strict=True))) for at in range(0, len(parts), each)]

@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from lineal._parameters import BOOLEAN, check_all, integer, number
+from lineal._parameters import BOOLEAN, check, integer, number
 from lineal._types import Array
 
 
@@ -42,7 +42,8 @@ class EarlyStopping(BaseEstimator):
             "validation_fraction": number(0, 1, open_low=True, open_high=True),
             "restore_best": BOOLEAN,
         }
-        check_all("EarlyStopping", self.__dict__, rules)
+        for name, rule in rules.items():
+            check("EarlyStopping", name, getattr(self, name), rule)
 
     def _split(self, strata: Array, seed: int) -> tuple[Array, Array]:
         """The training and the validation rows. Every stratum keeps a row to train on."""

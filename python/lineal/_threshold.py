@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lineal import _targets
+from lineal._native import core
 from lineal._parameters import NONE, check, number, one_of
+from lineal._threads import thread_count
 from lineal._types import Data, Floats
 
 if TYPE_CHECKING:
@@ -75,18 +77,12 @@ def tune_threshold(
     if len(classes) > 2:
         raise ValueError(f"A threshold is for two classes, and y_true has {len(classes)}.")
     _targets.require_two_classes(classes, None if weights is None else np.bincount(codes, weights))
-    if weights is not None:
-        scores, codes, weights = scores[weights > 0], codes[weights > 0], weights[weights > 0]
 
-    order = np.argsort(scores)[::-1]
-    scores, positive = scores[order], codes[order].astype(float)
-    counts = np.ones(len(scores)) if weights is None else weights[order]
-    ends = np.append(np.flatnonzero(scores[1:] != scores[:-1]), len(scores) - 1)
-    hits = np.append(0, np.cumsum(counts * positive)[ends])
-    false_alarms = np.append(0, np.cumsum(counts * (1 - positive))[ends])
-    recall = hits / hits[-1]
-    precision = np.append(0, hits[1:] / (hits + false_alarms)[1:])
-    f1 = 2 * hits / (hits + false_alarms + hits[-1])
+    distinct, hits, false_alarms = core.count_above(scores, codes, weights, thread_count(None))
+    recall, alarms = hits / hits[-1], hits + false_alarms
+    f1 = 2 * hits / (alarms + hits[-1])
+    alarms[0] = 1
+    precision = hits / alarms
     metrics: dict[str, Callable[[], Floats]] = {
         "f1": lambda: f1,
         "precision": lambda: precision,
@@ -104,8 +100,9 @@ def tune_threshold(
             f"No threshold reaches min_precision={min_precision}{condition}: the highest precision is "
             f"{precision[recalled].max():.4g}."
         )
-    best = int(np.argmax(np.where(allowed & (values == values[allowed].max()), f1, -1)))
-    cuts = _cuts_between(scores[ends])
+    tied = np.flatnonzero(allowed & (values == values.max(where=allowed, initial=0)))
+    best = tied[f1[tied].argmax()]
+    cuts = _cuts_between(distinct)
     return TunedThreshold(
         float(cuts[best]),
         float(precision[best]),
@@ -122,7 +119,9 @@ def _cuts_between(falling: Floats) -> Floats:
     """For probabilities the outer cuts stay within [0, 1], unless a score of 0 must be positive."""
     top, bottom = falling[0], falling[-1]
     probabilities = bottom >= 0 and top <= 1
-    upper = np.append(1.0 if probabilities else top + 1, falling)
-    lower = np.append(falling, 0.0 if probabilities and bottom > 0 else np.nextafter(bottom - 1e-9, -np.inf))
-    middle = lower / 2 + upper / 2
-    return np.where((middle < upper) & (middle >= lower), middle, lower)
+    below = 0.0 if probabilities and bottom > 0 else np.nextafter(bottom - 1e-9, -np.inf)
+    ends = np.concatenate([[1.0 if probabilities else top + 1], falling, [below]])
+    halves, upper, lower = ends / 2, ends[:-1], ends[1:]
+    middle: Floats = halves[:-1] + halves[1:]
+    np.copyto(middle, lower, where=(middle >= upper) | (middle < lower))
+    return middle

@@ -36,6 +36,10 @@ class Rows:
         assert self.summary is not None
         return self.summary
 
+    def pass_cycles(self) -> float:
+        """Roughly, of one gradient."""
+        return self.features.cols**2
+
     def variances(self) -> Floats:
         return self.moments().scatter.diagonal()[: self.features.cols] / self.weight
 
@@ -92,6 +96,10 @@ class LocalRows(Rows):
     def explain(self) -> ValueError:
         return explain_non_finite(self.features, self.y)
 
+    def pass_cycles(self) -> float:
+        outputs = len(self.classes) if len(self.classes) > 2 else self.y[0].size
+        return self.dataset.pass_cycles(outputs) if self.summary is None else super().pass_cycles()
+
     def variances(self) -> Floats:
         with self.explaining():
             return self.dataset.statistics(self.threads).variance
@@ -132,17 +140,30 @@ def local_rows(features: Features, y: Array, weights: Floats | None, threads: in
     return LocalRows(features, threads, dataset.weight, y.shape[1:], y=y, weights=weights, dataset=dataset, **known)
 
 
-def read_regression(X: Data, y: Data, sample_weight: Data, threads: int, *, batch: bool = False) -> LocalRows:
-    """A `batch` of a stream may have no weight."""
+def _read_columns(X: Data, threads: int, every_column: bool) -> Features:
     features = read_features(X, threads)
+    return features if every_column else features.without_empty_columns(threads)
+
+
+def read_regression(
+    X: Data, y: Data, sample_weight: Data, threads: int, *, batch: bool = False, every_column: bool = False
+) -> LocalRows:
+    """A `batch` of a stream may have no weight."""
+    features = _read_columns(X, threads, every_column)
     targets = _targets.read_targets(y, features.rows)
     return local_rows(features, targets, _targets.read_weights(sample_weight, features.rows, allow_zero=batch), threads)
 
 
 def read_classification(
-    X: Data, y: Data, sample_weight: Data, class_weight: str | Mapping[Any, float] | None, threads: int
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    class_weight: str | Mapping[Any, float] | None,
+    threads: int,
+    *,
+    every_column: bool = False,
 ) -> LocalRows:
-    features = read_features(X, threads)
+    features = _read_columns(X, threads, every_column)
     classes, codes = _targets.read_labels(y, features.rows)
     weights = _targets.read_weights(sample_weight, features.rows)
     rows = local_rows(features, codes, weights, threads, classes=classes).with_class_weight(class_weight)

@@ -1,0 +1,107 @@
+#include "data/staged_rows.hpp"
+
+#include "core/parallel.hpp"
+#include "kernels/simd.hpp"
+
+namespace lineal {
+
+StagedRows::StagedRows(std::shared_ptr<const Source> whole, Index capacity)
+    : whole_(std::move(whole)),
+      row_bytes_(round_up(whole_->cols * (whole_->single ? 4 : 8), sizeof(Doubles))),
+      space_(round_up(capacity, kLanesOf<float>) * row_bytes_),
+      slot_(capacity < whole_->rows ? whole_->rows : 0, -1) {
+  rows = whole_->rows;
+  cols = whole_->cols;
+  single = whole_->single;
+  const Index size = single ? 4 : 8;
+  stage_ = array_source({space_.data(), single ? Dtype::f32 : Dtype::f64, size, capacity,
+                         std::max<Index>(cols, 2), row_bytes_, size});
+}
+
+// Sorts the rows by sorting their groups of eight, most of which are full.
+void StagedRows::assign_slots(Selection wanted) {
+  constexpr Index kGroup = 8;
+  constexpr std::int32_t kWanted = -2;
+  for (Index row : held_) slot_[row] = -1;
+  held_.clear();
+  Indices groups;
+  std::vector<bool> listed(ceil_div(rows, kGroup));
+  for (Index i = 0; i < wanted.count; ++i) {
+    slot_[wanted[i]] = kWanted;
+    if (!listed[wanted[i] / kGroup]) groups.push_back(wanted[i] / kGroup);
+    listed[wanted[i] / kGroup] = true;
+  }
+  std::ranges::sort(groups);
+  for (Index group : groups) {
+    for (Index row = group * kGroup; row < std::min(rows, (group + 1) * kGroup); ++row) {
+      if (slot_[row] != kWanted) continue;
+      slot_[row] = std::int32_t(held_.size());
+      held_.push_back(row);
+    }
+  }
+}
+
+template <class T>
+void StagedRows::gather(Selection from) {
+  constexpr Index L = kLanesOf<T>, kRows = 512, kColumns = 32, kStride = kRows + 64 / sizeof(T);
+  const Block<T> out{reinterpret_cast<T*>(space_.data()), row_bytes_ / Index(sizeof(T)), 1};
+  if (!whole_->by_columns) {
+    return parallel_segments(from.count, 3.0 * cols, [&](Index first, Index count) {
+      whole_->copy(from.slice(first, count), Selection::all(cols), nullptr, out.from(first, 0));
+    });
+  }
+  const Index down = ceil_div(from.count, kRows), blocks = down * ceil_div(cols, kColumns);
+  const Index tasks = std::min(blocks, task_count(3.0 * from.count * cols));
+  parallel_ranges(blocks, tasks, [&](Index, Index begin, Index end) {
+    std::vector<T> space(kStride * round_up(std::min(cols, kColumns), L));
+    const Block<T> columns{space.data(), 1, kStride};
+    for (Index block = begin; block < end; ++block) {
+      check_interrupt();
+      const Index top = block % down * kRows, height = std::min(kRows, from.count - top);
+      const Index left = block / down * kColumns, width = std::min(kColumns, cols - left);
+      whole_->copy(from.slice(top, height), {width, left}, nullptr, columns);
+      for (Index i = 0; i < height; i += L) {
+        for (Index j = 0; j < width; j += L) {
+          Batch<T> square[L];
+          unroll<L>([&](int u) LINEAL_INLINE_LAMBDA { square[u] = load(&columns(i, j + u)); });
+          xsimd::transpose(square, square + L);
+          unroll<L>([&](int u) LINEAL_INLINE_LAMBDA {
+            square[u].store_unaligned(&out(top + i + u, left + j));
+          });
+        }
+      }
+    }
+  });
+}
+
+void StagedRows::hold(Selection wanted) {
+  if (keeps_all() && filled_) return;
+  if (!keeps_all()) assign_slots(wanted);
+  const Selection from = keeps_all() ? Selection::all(rows) : Selection::of(held_);
+  single ? gather<float>(from) : gather<double>(from);
+  filled_ = true;
+}
+
+template <class T>
+void StagedRows::copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const {
+  if (keeps_all()) return stage_->copy(rows, cols, shift, out);
+  constexpr Index kRows = 128;
+  Index slots[kRows];
+  for (Index at = 0; at < rows.count; at += kRows) {
+    const Index count = std::min(kRows, rows.count - at);
+    for (Index i = 0; i < count; ++i) slots[i] = slot_[rows[at + i]];
+    stage_->copy({count, 0, slots}, cols, shift, out.from(at, 0));
+  }
+}
+
+template void StagedRows::copy_as(Selection, Selection, const double*, Block<float>) const;
+template void StagedRows::copy_as(Selection, Selection, const double*, Block<double>) const;
+
+void StagedRows::locate(Selection rows, Prefetcher& ahead) const {
+  for (Index i = 0; i < rows.count; ++i) {
+    const Index slot = keeps_all() ? rows[i] : slot_[rows[i]];
+    if (slot >= 0) ahead.add(&space_[slot * row_bytes_], row_bytes_);
+  }
+}
+
+}  // namespace lineal

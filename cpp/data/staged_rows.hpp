@@ -1,0 +1,41 @@
+// Some rows of a dense source, copied so that each is contiguous. A shuffled row of column-major
+// data costs a cache line for every number; a window of such rows, read in order, does not.
+#pragma once
+
+#include "core/memory.hpp"
+#include "data/dense.hpp"
+
+namespace lineal {
+
+class StagedRows final : public SourceOf<StagedRows> {
+ public:
+  // Has room for `capacity` rows. If that is every row, it keeps them all, and has a view.
+  StagedRows(std::shared_ptr<const Source> whole, Index capacity);
+
+  bool keeps_all() const { return slot_.empty(); }
+
+  // Only these rows may be read, until the next call.
+  void hold(Selection wanted);
+
+  template <class T>
+  void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const;
+
+  std::optional<Block<const double>> view(double) const override {
+    return keeps_all() ? stage_->view(double{}) : std::nullopt;
+  }
+  void locate(Selection rows, Prefetcher& ahead) const override;
+
+ private:
+  void assign_slots(Selection wanted);
+  template <class T>
+  void gather(Selection rows);
+
+  std::shared_ptr<const Source> whole_, stage_;
+  const Index row_bytes_;
+  Buffer<char> space_;
+  Indices held_;                    // rising
+  std::vector<std::int32_t> slot_;  // of each row, or -1
+  bool filled_ = false;
+};
+
+}  // namespace lineal

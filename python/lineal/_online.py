@@ -1,0 +1,106 @@
+"""`partial_fit` of every estimator that trains by gradient descent."""
+
+from math import nan
+from operator import is_
+from time import perf_counter
+from typing import Any, Self
+
+import numpy as np
+
+from lineal import _epochs, _targets
+from lineal._descent import DescentModel
+from lineal._epochs import Settings
+from lineal._features import Features, read_features
+from lineal._native import core
+from lineal._report import FitReport
+from lineal._threads import thread_count
+from lineal._training import local_rows
+from lineal._types import Array, Data, Floats
+
+_UNCHECKED: Any = ((), (), -1, None, None)
+
+
+class OnlineModel(DescentModel):
+    def _checked_settings(self, features: Features) -> tuple[Settings, core.Penalty]:
+        """As they were at the last call, if no parameter has been replaced since."""
+        names, values, known_cols, settings, penalty = self.__dict__.get("_checked", _UNCHECKED)
+        if features.cols != known_cols or not all(map(is_, map(self.__dict__.get, names), values)):
+            self._begin()
+            settings, parameters = self._settings(), self.get_params(deep=False)
+            penalty = settings.penalty(features)
+            self._checked = list(parameters), list(parameters.values()), features.cols, settings, penalty
+        return settings, penalty
+
+    def _partial_fit(
+        self,
+        features: Features,
+        y: Array,
+        weights: Floats | None,
+        classes: Array,
+        started: float,
+        automatic: bool = False,
+    ) -> Self:
+        state, rows, cols, threads = self.__dict__, features.rows, features.cols, thread_count(self.n_jobs)
+        settings, penalty = self._checked_settings(features)
+        schedule = None if automatic else settings.schedule
+        loss = self._loss(classes, y.shape[1:])
+        first = "coef_" not in state
+        average = self._average_ if schedule and settings.average_from else None
+        if first:
+            coef, intercept = np.zeros((loss.outputs, cols)), np.zeros(loss.outputs)
+        elif average:
+            coef, intercept = average["theta"][:, :-1], average["theta"][:, -1]
+        else:
+            coef, intercept = self._dense_coef(), self.intercept_
+        size = 1 if rows == 1 else settings.rows_per_batch(rows, features)
+        steps, t = -(-rows // size), self._updates
+        rates: Any = ()
+        if schedule is not None:
+            rates = (schedule(t),) if steps == 1 else ()
+            if not (rates and 0 <= rates[0] < np.inf):
+                rates = _epochs.step_sizes(schedule, t, steps).tolist()
+        path = _epochs.new_path(steps, loss.outputs, cols) if settings.record_path else None
+        memory = settings.sgd_memory(t, average)
+        try:
+            stream, coef, intercept, met, penalised, rate, growth = (self._stream or core.Stream()).advanced(
+                features.source, y, weights, loss, self.fit_intercept, size, settings.scale, penalty, rates,
+                settings.normalise_weights, coef, intercept, path, memory, threads,
+            )  # fmt: skip
+        except core.NonFinite:
+            growth = nan
+        if not growth <= settings.blow_up * (10 if rows < 16 else 1):  # a few rows are noisy witnesses
+            batch = local_rows(features, y, weights, threads)
+            batches = core.Batches(batch.dataset, loss, self.fit_intercept, size, settings.scale, threads)
+            raise _epochs.divergence(batch, batches, settings, state.get("history_", {}))
+
+        average = None
+        if memory and memory.summed:
+            average = {"theta": np.column_stack([coef, intercept]), "sum": memory.sum.copy(), "count": memory.summed}
+            coef, intercept = memory.sum[:, :-1] / memory.summed, memory.sum[:, -1] / memory.summed
+        if features.single:
+            coef, intercept = coef.astype(np.float32), intercept.astype(np.float32)
+        fitted = self._shaped(coef, intercept, classes, y.shape[1:])
+        fitted.update(
+            history_={"train_loss": [met], "validation_loss": [nan], "learning_rate": [rate]},
+            best_epoch_=0,
+            n_iter_=1,
+            report_=FitReport(
+                solver="sgd" if schedule else "sgd-auto", n_iter=1, n_passes=1, objective=met + penalised, gap=nan,
+                converged=False, seconds=perf_counter() - started,
+            ),
+            _updates=t + steps,
+            _stream=stream,
+            _average_=average,
+        )  # fmt: skip
+        if path is not None:
+            fitted["path_"] = _epochs.public_path([path])
+        if first:
+            return self._store(features, fitted)
+        state.update(fitted)
+        return self
+
+    def _read_batch(self, X: Data, sample_weight: Data) -> tuple[Features, Floats | None]:
+        features = read_features(X, thread_count(self.n_jobs))
+        if "coef_" in self.__dict__:
+            self._check_like_fit(X, features)
+        return features, _targets.read_weights(sample_weight, features.rows, allow_zero="coef_" in self.__dict__)
