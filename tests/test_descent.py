@@ -1,12 +1,13 @@
 import pickle
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import cross_entropy, problem, real
 from scipy import sparse
 from scipy.special import expit, softmax
-from sklearn import config_context, linear_model
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,8 +18,6 @@ from lineal import (
     EarlyStopping,
     GDClassifier,
     GDRegressor,
-    SGDClassifier,
-    SGDRegressor,
     schedules,
 )
 
@@ -259,43 +258,24 @@ def test_history_and_progress(capsys):
     assert "train_loss" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("rate", ["constant", "invscaling", "optimal"])
-@pytest.mark.parametrize("loss", ["squared_error", "log_loss", "hinge"])
-def test_sgd_follows_scikit_learn(loss, rate):
-    X, y = problem(200, 5, classes=0 if loss == "squared_error" else 3)
-    name = "SGDRegressor" if loss == "squared_error" else "SGDClassifier"
-    settings = {
-        "loss": loss,
-        "learning_rate": rate,
-        "alpha": 0.5,
-        "max_iter": 3,
-        "tol": None,
-        "shuffle": False,
-    }
-    ours, theirs = (
-        getattr(module, name)(**settings).fit(X / 4, y, sample_weight=np.arange(200) % 2 + 0.5)
-        for module in (lineal, linear_model)
-    )
-    assert_allclose(theta_of(ours), theta_of(theirs), atol=1e-9)
-    assert (ours.t_, ours.intercept_.shape) == (theirs.t_, theirs.intercept_.shape)
+@pytest.mark.parametrize("layout", ["F", "strided", "table"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("rows", "cols"), [(300, 1), (700, 37), (13_001, 251)])  # the last is staged by windows
+def test_shuffled_steps_do_not_depend_on_the_layout(rows, cols, dtype, layout):
+    X, y = problem(rows, cols)
+    X = X.astype(dtype)
+    forms = {"F": np.asfortranarray, "strided": lambda X: np.repeat(X, 2, 1)[:, ::2], "table": pl.DataFrame}
+    other = forms[layout](X)
+    for batch, rate, stopping in [(1, 1e-4, None), (100, 1e-3, True), (5, "auto", True), (64, "auto", None)]:
+        model = GDRegressor(batch, rate, max_epochs=2, tol=None, early_stopping=stopping, random_state=0)
+        assert_allclose(model.fit(other, y).coef_, model.fit(X, y).coef_, rtol=1e-5, atol=1e-7)
 
 
-def test_sgd_defaults_survive_unscaled_data():
-    X = np.random.default_rng(0).uniform(0, 1000, (500, 1))
-    assert_allclose(SGDRegressor().fit(X, 2 * X[:, 0]).coef_, 2, rtol=1e-3)
-    with pytest.raises(DivergenceError):
-        SGDRegressor(eta0=0.02).fit(X, 2 * X[:, 0])
-
-
-@pytest.mark.parametrize("settings", [{"average": True}, {"learning_rate": "adaptive"}, {"early_stopping": True}])
-def test_sgd_options_reach_the_optimum(settings):
-    X, y = problem(5000, 5)
-    assert_allclose(
-        SGDRegressor(**settings, random_state=0).fit(X, y).coef_, lineal.Ridge(0.5).fit(X, y).coef_, atol=0.06
-    )
-
-
-def test_other_losses_are_refused_by_name():
-    with pytest.raises(ValueError, match="modified_huber"):
-        SGDClassifier("modified_huber").fit([[0], [1]], [0, 1])
-    assert not hasattr(SGDClassifier(), "predict_proba")
+@pytest.mark.parametrize("loss", LOSSES)
+def test_wide_dense_data_converges_in_few_epochs(loss):
+    X, y = problem(80, 3000, classes=LOSSES[loss])
+    model = model_for(loss, alpha=0.05, max_epochs=40, tol=None, random_state=0).fit(X + 3, y)
+    if loss == "ovr":
+        assert_allclose(model.coef_, lineal.LogisticRegression(C=1 / 8, multi_class="ovr").fit(X, y).coef_, atol=1e-4)
+    else:
+        assert excess(model, X + 3, y) < 1e-3

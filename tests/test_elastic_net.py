@@ -124,3 +124,18 @@ def test_imdb():
     X, y = text("imdb", "rating")
     model = Lasso(0.005 * alpha_max(X, y)).fit(X, y)
     assert kkt_violation(model, X, y, model.alpha, 0) < 1e-7
+
+
+@pytest.mark.parametrize("alpha", [0.5, 1e-3])  # a small working set, and one of nearly every column
+def test_one_fit_of_several_hundred_columns(alpha):
+    X, y = problem(5000, 400)
+    model = Lasso(alpha).fit(X, y)
+    assert kkt_violation(model, X, y, alpha, 0) < 1e-6
+    assert model.report_.n_passes < 20
+
+
+def test_loose_tolerance_takes_few_passes_on_wide_data():
+    X, y = problem(300, 2500)
+    model = ElasticNet(tol=1e-4, warm_start=True)
+    passes = [model.set_params(alpha=alpha).fit(X, y).report_.n_passes for alpha in np.geomspace(0.1, 0.01, 30)]
+    assert np.mean(passes) < 10

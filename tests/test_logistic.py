@@ -183,3 +183,21 @@ def test_text(name, l1_ratio):
     X, y = text(name)
     model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
     assert kkt_violation(model, X, y, l1_ratio / len(y), (1 - l1_ratio) / len(y)) < 2e-5
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("rows", [900, 9000])
+def test_more_classes_than_columns(rows, l1_ratio):
+    X, y = problem(rows, 3, classes=20, raw=True)
+    weights = 1 + np.arange(rows) % 3
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y, weights)
+    assert kkt_violation(model, X, y, l1_ratio / weights.sum(), (1 - l1_ratio) / weights.sum(), weights) < 1e-5
+    assert model.report_.n_passes < 80
+
+
+def test_no_iterations_give_the_null_model():
+    X, y = problem(9000, 3, classes=2)
+    with pytest.warns(ConvergenceWarning):
+        model = LogisticRegression(max_iter=0).fit(X, y)
+    assert_allclose(model.predict_proba(X)[:, 1], y.mean())
+    assert model.n_iter_.tolist() == [0]

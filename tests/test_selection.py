@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reference import cross_entropy, problem
+from reference import cross_entropy, problem, ridge
 from scipy import sparse
 from sklearn import linear_model, metrics
 from sklearn.base import clone
@@ -231,3 +231,30 @@ def test_regularization_path(model):
     first, second = (np.abs(coef[..., 1:]).sum() for coef in path.coefs[:2])
     exact_l1 = type(model) is not lineal.GDRegressor and getattr(model, "l1_ratio", 0)
     assert first == 0 < second if exact_l1 else first < second / 2
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probability_scores_on_folds_that_lack_a_class(classes):
+    X, codes = problem(90, 3, classes=classes)
+    X, y = X[np.argsort(codes)], np.array(["a", "b", "c"])[np.sort(codes)]
+    folds = list(KFold(6).split(X))
+    model = lineal.LogisticRegressionCV(Cs=[1.0], cv=folds, scoring="neg_brier_score").fit(X, y)
+    for score, (train, test) in zip(model.scores_.ravel(), folds, strict=True):
+        p = lineal.LogisticRegression().fit(X[train], y[train]).predict_proba(X[test])
+        squares = ((p - (y[test, None] == model.classes_)) ** 2).sum(axis=1)
+        assert -score == pytest.approx(squares.mean() / (2 if classes == 2 else 1), rel=1e-6)
+
+
+def test_folds_of_one_row_are_scored_by_squared_error():
+    X, y = problem(30, 10)
+    alphas = np.geomspace(1e-2, 1e3, 8)
+    folds = lineal.RidgeCV(alphas, cv=KFold(30)).fit(X, y)
+    assert_allclose(folds.scores_.mean(axis=0), lineal.RidgeCV(alphas).fit(X, y).scores_[0])
+
+
+@pytest.mark.parametrize("density", [1, 0.02])
+def test_wide_ridge_path_reuses_its_products(density):
+    X, y = problem(150, 900, density=density)
+    path = lineal.regularization_path(lineal.Ridge(), X if density == 1 else sparse.csr_array(X), y, 12)
+    for alpha, coef in zip(path.grid, path.coefs, strict=True):
+        assert_allclose(coef, ridge(X, y, alpha)[0], atol=1e-7)

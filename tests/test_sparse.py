@@ -66,3 +66,21 @@ def test_no_square_matrix():
 def test_imdb_ridge():
     X, y = text("imdb", "rating")
     assert kkt_violation(lineal.Ridge().fit(X, y), X, y, 0, 1 / len(y)) < 1e-5
+
+
+@pytest.mark.parametrize("shape", [(200_000, 9), (7, 200_000), (2000, 2000)])
+def test_both_orientations_of_many_entries(shape):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array(shape, density=150_000 / np.prod(shape), format="csr", rng=rng)
+    y = X @ rng.standard_normal(shape[1]) + rng.standard_normal(shape[0])
+    for model in (lineal.Ridge(n_jobs=3), lineal.ElasticNet(1e-3, n_jobs=3)):
+        assert_allclose(model.fit(X, y).predict(X), model.fit(X.tocsc(), y).predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("model", [lineal.Ridge(), lineal.LogisticRegression(), lineal.PolynomialRegression()])
+def test_predictions_sum_repeated_indices(model, kind):
+    X, y = problem(60, 4, classes=3, density=0.5)
+    once = kind(X)
+    twice = kind((once.data.repeat(2) / 2, once.indices.repeat(2), 2 * once.indptr), X.shape)
+    assert_allclose(model.fit(X, y).predict(twice), model.predict(X), atol=1e-12)

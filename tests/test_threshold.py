@@ -39,3 +39,13 @@ def test_mammography():
     assert metrics.f1_score(y, model.predict(X)) > plain + 0.05
     model.threshold = tune_threshold(y, p, "precision", min_recall=0.8).threshold
     assert 0.8 <= metrics.recall_score(y, model.predict(X)) < 0.82
+
+
+@pytest.mark.parametrize("digits", [1, 4, 17])
+def test_every_cut_of_many_scores(digits):
+    rng = np.random.default_rng(0)
+    y, weights = rng.integers(0, 2, 60_000), rng.integers(0, 3, 60_000)
+    scores = ((rng.standard_normal(60_000) + y) * 10.0 ** rng.integers(-3, 3, 60_000)).round(digits)
+    tuned = tune_threshold(y, scores, sample_weight=weights)
+    precision, recall, _ = metrics.precision_recall_curve(y, scores, sample_weight=weights)
+    np.testing.assert_allclose(np.c_[tuned.precisions, tuned.recalls][1:], np.c_[precision, recall][-2::-1])

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -9,6 +10,11 @@
 namespace lineal {
 
 enum class Dtype { f64, f32, f16, extended, i8, i16, i32, i64, u8, u16, u32, u64 };
+
+constexpr std::ptrdiff_t size_of(Dtype dtype) {
+  constexpr std::uint8_t kSizes[] = {8, 4, 2, sizeof(long double), 1, 2, 4, 8, 1, 2, 4, 8};
+  return kSizes[int(dtype)];
+}
 
 struct Half {
   std::uint16_t bits;

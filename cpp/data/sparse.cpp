@@ -6,8 +6,8 @@
 
 namespace lineal {
 
-Line Compressed::entries(Index first, Index count, std::int32_t* index_space,
-                         double* value_space) const {
+Line Compressed::converted(Index first, Index count, std::int32_t* index_space,
+                           double* value_space) const {
   Line result{index_space, value_space, count};
   if (count == 0) {
     static constexpr std::int32_t kNone = 0;  // a null index would mean a dense line
@@ -114,51 +114,10 @@ std::shared_ptr<SparseSource> SparseSource::narrowed(const Indices& used) const 
   return result;
 }
 
-// A counting sort in which each task counts, and then places, its own range of lines.
 const Compressed& SparseSource::transposed() const {
   const std::lock_guard lock(mutex_);
-  if (transposed_.starts.data) return transposed_;
-  const Index stored = given_.stored(), width = given_.width;
-  require_memory(12.0 * stored, "The transposed copy of the sparse matrix");
-  const Index tasks = std::min(task_count(10 * entries()), 1 + stored / (width + 1));
-  std::vector<Indices> next(tasks);
-  const auto for_each_line = [&](auto&& body) {
-    parallel_for(tasks, [&](Index t) {
-      LineReader read_line(given_);
-      next[t].resize(width);
-      for (Index i = given_.boundary(t, tasks), end = given_.boundary(t + 1, tasks); i < end; ++i) {
-        if (i % 1024 == 0) check_interrupt();
-        body(i, read_line(i), next[t].data());
-      }
-    });
-  };
-  for_each_line([](Index, Line line, Index* count) {
-    for (Index e = 0; e < line.count; ++e) ++count[line.index[e]];
-  });
-  Indices& starts = transposed_starts_ = Indices(width + 1);
-  for (Index j = 0, total = 0; j < width; starts[++j] = total) {
-    for (Indices& count : next) total += std::exchange(count[j], total);
-  }
-  std::int32_t* index = transposed_index_.reserve(stored);
-  double* value = transposed_value_.reserve(stored);
-  for_each_line([&](Index i, Line line, Index* place) {
-    constexpr Index kAhead = 12;
-    for (Index e = 0; e < line.count; ++e) {
-      if (e + kAhead < line.count) {
-        prefetch(index + place[line.index[e + kAhead]]);
-        prefetch(value + place[line.index[e + kAhead]]);
-      }
-      const Index at = place[line.index[e]]++;
-      index[at] = std::int32_t(i);
-      value[at] = line.value[e];
-    }
-  });
-  transposed_ = {width,
-                 given_.lines,
-                 {starts.data(), sizeof(Index) == 8},
-                 {index, false},
-                 reinterpret_cast<char*>(value)};
-  return transposed_;
+  if (!transposed_) transposed_.emplace(given_);
+  return transposed_->matrix;
 }
 
 template <class T>
@@ -216,6 +175,7 @@ const std::vector<Line>& SparseRows::load(Selection rows) {
   double* value = value_.reserve(space);
   lines_.clear();
   for (Index i = 0; i < rows.count; ++i) {
+    if (space && i + 6 < rows.count) expect(rows[i + 6]);
     Line line = matrix_.line(rows[i], index + extra, value + extra);
     if (extra) {
       for (Index s = 0; s < extra; ++s) {
@@ -223,14 +183,13 @@ const std::vector<Line>& SparseRows::load(Selection rows) {
         value[s] = -shift_[shifted_[s]];
       }
       Index count = extra;
-      line.for_each([&](Index j, double v) {
-        if (slot_[j] >= 0) {
-          value[slot_[j]] += v;
-        } else {
-          index[count] = std::int32_t(j);
-          value[count++] = v;
-        }
-      });
+      for (Index e = 0; e < line.count; ++e) {  // without a branch, which would often be missed
+        const std::int32_t j = line.index[e], slot = slot_[j], unshifted = slot >> 31;
+        const Index at = slot + (unshifted & (count + 1));
+        value[at] = line.value[e] - shift_[j];
+        index[at] = j;
+        count -= unshifted;
+      }
       line = {index, value, count};
     }
     lines_.push_back(line);

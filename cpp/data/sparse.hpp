@@ -38,7 +38,11 @@ struct Compressed {
   bool is_native() const { return !index.wide && dtype == Dtype::f64; }
 
   // In place if their types allow, else converted into the space given.
-  Line entries(Index first, Index count, std::int32_t* index_space, double* value_space) const;
+  Line entries(Index first, Index count, std::int32_t* index_space, double* value_space) const {
+    if (!is_native() || !index.data) return converted(first, count, index_space, value_space);
+    return {static_cast<const std::int32_t*>(index.data) + first,
+            reinterpret_cast<const double*>(value) + first, count};
+  }
   Line line(Index i, std::int32_t* index_space, double* value_space) const {
     return entries(starts[i], length(i), index_space, value_space);
   }
@@ -51,13 +55,14 @@ struct Compressed {
   void spans(Index line, Index most, Span&& span) const {
     const Index count = std::min(length(line), most), index_size = index.wide ? 8 : 4;
     span(static_cast<const char*>(index.data) + starts[line] * index_size, count * index_size);
-    with_type(dtype, [&]<class T>(T) {
-      span(value + starts[line] * sizeof(T), count * Index(sizeof(T)));
-    });
+    span(value + starts[line] * size_of(dtype), count * size_of(dtype));
   }
 
   // Cuts `lines` into `tasks` ranges of about equal work; returns where range `task` starts.
   Index boundary(Index task, Index tasks) const;
+
+ private:
+  Line converted(Index first, Index count, std::int32_t* index_space, double* value_space) const;
 };
 
 // Throws std::invalid_argument unless every index is in bounds of `stored` entries. If asked,
@@ -76,6 +81,19 @@ class LineReader {
 
  private:
   const Compressed& matrix_;
+  Buffer<std::int32_t> index_;
+  Buffer<double> value_;
+};
+
+// The other orientation of a matrix, with rising 32-bit indices and doubles.
+class Transposed {
+ public:
+  explicit Transposed(const Compressed& given);
+
+  Compressed matrix;
+
+ private:
+  Indices starts_;
   Buffer<std::int32_t> index_;
   Buffer<double> value_;
 };
@@ -111,10 +129,7 @@ class SparseSource final : public SourceOf<SparseSource> {
   Indices own_starts_;
   Buffer<std::int32_t> own_index_;
   mutable std::mutex mutex_;
-  mutable Compressed transposed_;
-  mutable Indices transposed_starts_;
-  mutable Buffer<std::int32_t> transposed_index_;
-  mutable Buffer<double> transposed_value_;
+  mutable std::optional<Transposed> transposed_;
 };
 
 // Tiles of sparse rows, less a shift that is zero in all but a few mostly full columns.

@@ -1,21 +1,19 @@
 #include "data/staged_rows.hpp"
 
 #include "core/parallel.hpp"
-#include "kernels/simd.hpp"
 
 namespace lineal {
 
 StagedRows::StagedRows(std::shared_ptr<const Source> whole, Index capacity)
-    : whole_(std::move(whole)),
-      row_bytes_(round_up(whole_->cols * (whole_->single ? 4 : 8), sizeof(Doubles))),
-      space_(round_up(capacity, kLanesOf<float>) * row_bytes_),
-      slot_(capacity < whole_->rows ? whole_->rows : 0, -1) {
+    : whole_(std::move(whole)), slot_(capacity < whole_->rows ? whole_->rows : 0, -1) {
   rows = whole_->rows;
   cols = whole_->cols;
-  single = whole_->single;
-  const Index size = single ? 4 : 8;
-  stage_ = array_source({space_.data(), single ? Dtype::f32 : Dtype::f64, size, capacity,
-                         std::max<Index>(cols, 2), row_bytes_, size});
+  single = whole_->single && !(keeps_all() && is_small(rows, cols));
+  const Dtype dtype = single ? Dtype::f32 : Dtype::f64;
+  row_bytes_ = round_up(cols * size_of(dtype), sizeof(Doubles));
+  space_.reserve(round_up(capacity, kLanesOf<float>) * row_bytes_);
+  stage_ = array_source({space_.data(), dtype, size_of(dtype), capacity, std::max<Index>(cols, 2),
+                         row_bytes_, size_of(dtype)});
 }
 
 // Sorts the rows by sorting their groups of eight, most of which are full.

@@ -4,13 +4,19 @@
 
 #include "core/memory.hpp"
 #include "data/dense.hpp"
+#include "kernels/simd.hpp"
 
 namespace lineal {
 
 class StagedRows final : public SourceOf<StagedRows> {
  public:
-  // Has room for `capacity` rows. If that is every row, it keeps them all, and has a view.
+  // Has room for `capacity` rows. If that is every row, it keeps them all.
   StagedRows(std::shared_ptr<const Source> whole, Index capacity);
+
+  // Whether so many rows are no burden, even as doubles, in which they are then stored.
+  static bool is_small(Index rows, Index cols) {
+    return 8.0 * rows * round_up(cols, kLanes) <= 24e6;
+  }
 
   bool keeps_all() const { return slot_.empty(); }
 
@@ -31,7 +37,7 @@ class StagedRows final : public SourceOf<StagedRows> {
   void gather(Selection rows);
 
   std::shared_ptr<const Source> whole_, stage_;
-  const Index row_bytes_;
+  Index row_bytes_;
   Buffer<char> space_;
   Indices held_;                    // rising
   std::vector<std::int32_t> slot_;  // of each row, or -1

@@ -82,7 +82,25 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   }
   if (stream) return;
   norms_.resize(data.x->rows);
-  if (!start.isZero(0)) remember_residuals();  // noisy steps would throw a warm start away
+  if (!start.isZero(0)) {
+    remember_residuals();  // noisy steps would throw a warm start away
+  } else if (batches.intercept) {
+    fit_intercepts();
+  }
+}
+
+// Roughly, on a sample. Columns that are not centred would share the work, and be slow to undo it.
+void AutomaticDescent::fit_intercepts() {
+  const Dataset sample = batches_.data.with_rows(spread_sample(batches_.data.rows, 512));
+  const double curvature = std::min(batches_.loss->curvature_bound(), 1.0) * sample.total_weight();
+  Matrix residuals(sample.rows.count, outputs_);
+  for (int round = batches_.loss->is_quadratic() ? 1 : 4; round > 0 && curvature > 0; --round) {
+    for_each_tile(sample, residuals.setZero(), &theta_(0, cols_), false, [&](const Tile& tile) {
+      batches_.loss->derive(tile);
+      tile.store_scores(residuals);
+    });
+    theta_.col(cols_) -= residuals.colwise().sum().transpose() / curvature;
+  }
 }
 
 // By power iteration on a sample, which errs on the high side. The columns are taken less `offset`.
@@ -133,9 +151,10 @@ double AutomaticDescent::rate_at(Index batch) const {
   if (stream_rows_ >= 0) {
     return rate_ * std::pow(1 + (stream_rows_ + rows) / (100 + 4 * size / rate_), -0.6);
   }
-  // Without an average to take out its noise, the first epoch ends on short steps.
-  if (remembers_ || pass_) return rate_;
-  return rate_ * (1 - 0.9 * batch / double(batches_.count()));
+  // With no memory to take out its noise, the first epoch ends on short steps.
+  if (remembers_) return rate_;
+  const double progress = double(pass_ ? batch / 16 * 16 : batch) / double(batches_.count());
+  return rate_ * (1 - 0.9 * (pass_ ? std::sqrt(progress) : progress));
 }
 
 void AutomaticDescent::correct(Index row, double* residuals, Index stride, double norm,
@@ -216,12 +235,15 @@ double AutomaticDescent::steps_by_tiles(double* path) {
     if (path) path = std::copy_n(in_user_units(theta_).data(), theta_.size(), path);
   }
   average = (theta_.array() == 0).select(0, average / double(count - unaveraged));
+  const auto size = [&](const Matrix& v) { return v.colwise().squaredNorm().dot(curvature_); };
+  if (average_.size()) signal_ = size(average - average_) / (size(theta_ - average) + 1e-300);
   if (!remembers_) theta_ = average;
-  result_ = in_user_units(std::move(average));
+  result_ = in_user_units(average_ = std::move(average));
   return total;
 }
 
 double AutomaticDescent::epoch(double* path) {
+  constexpr double kClearSignal = 3;
   if (accelerated_) return batches_.scale * full_step(path);
   if (dual_)
     return batches_.scale *
@@ -233,8 +255,13 @@ double AutomaticDescent::epoch(double* path) {
     rate_ = rate_at(batches_.count() - 1);
   } else if (epochs_ > 1 && value > last_value_) {
     rate_ *= 0.6;
-  } else if (epochs_ > 0) {  // a chance rise must not slow the rest of the run
-    rate_ = std::min(1.15 * rate_, first_rate_ * (batches_.loss->is_quadratic() ? 1 : 2));
+  } else if (epochs_ == 0) {
+    rate_ *= pass_ ? 0.6 : 1;
+  } else if (signal_ < kClearSignal) {  // shorter steps would be less noisy, and get as far
+    rate_ *= std::max(0.4, std::sqrt(signal_ / kClearSignal));
+  } else {  // a chance rise must not slow the rest of the run
+    rate_ = std::min((pass_ && signal_ > 4 * kClearSignal ? 1.5 : 1.15) * rate_,
+                     first_rate_ * (batches_.loss->is_quadratic() ? 1 : 2));
   }
   last_value_ = value;
   remembers_ = true;

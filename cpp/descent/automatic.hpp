@@ -29,6 +29,7 @@ class AutomaticDescent {
 
  private:
   double largest_eigenvalue(const Vector& offset) const;
+  void fit_intercepts();
   void remember_residuals();
   double rate_at(Index batch) const;
   double full_step(double* path);
@@ -52,7 +53,8 @@ class AutomaticDescent {
   Vector curvature_, metric_;  // of each column and the intercept; metric = 1 / (curvature + l2)
   Vector rarity_;              // rows over the rows in which a sparse column is stored
   double row_curvature_, mean_square_;  // of a row's loss, and of its length
-  Matrix theta_, result_;
+  Matrix theta_, average_, result_;
+  double signal_ = kInfinity;  // the square of the average's last move, over that of the noise
   Matrix memory_, mean_gradient_;
   std::vector<float> norms_;
   std::optional<Accelerated> accelerated_;

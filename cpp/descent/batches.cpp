@@ -10,19 +10,15 @@ namespace lineal {
 namespace {
 
 constexpr Index kRun = 8, kWindow = 512 * kRun;
-constexpr double kSmallCopy = 16e6;  // bytes
 
 // The rows that are worth copying at a time, or 0.
 Index stage_capacity(const Source& x, Index rows, Index batch) {
-  const bool contiguous = !x.by_columns && (x.view(double{}) || x.view(float{}));
-  if (x.sparse() || contiguous || batch >= rows) return 0;
-  const double row_bytes = round_up(x.cols * (x.single ? 4 : 8), sizeof(Doubles));
-  if (x.rows * row_bytes <= kSmallCopy) return x.rows;
+  if (x.sparse() || (!x.by_columns && x.view(double{})) || batch >= rows) return 0;
+  if (StagedRows::is_small(x.rows, x.cols)) return x.rows;
   const Index capacity = std::min(x.rows, kWindow + std::max<Index>(batch, 128));
-  const bool cached = x.cols <= 8;  // a window of a few columns is
-  return x.by_columns && !cached && batch <= kWindow && capacity * row_bytes < memory_limit() / 8
-             ? capacity
-             : 0;
+  const bool stays_in_cache = x.cols <= 8;  // a window of so few columns
+  const bool fits = batch <= kWindow && 8.0 * capacity * x.cols < memory_limit() / 8;
+  return x.by_columns && !stays_in_cache && fits ? capacity : 0;
 }
 
 }  // namespace

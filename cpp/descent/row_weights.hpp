@@ -34,7 +34,7 @@ class RowWeights {
     const bool together = sparse_ && outputs > 1;
     if (together) sparse_dots(x, data_, outputs, row_.data());
     for (Index k = 0; k < outputs; ++k) {
-      scores[k] += scale * (together ? row_[k] : dot(x, data_ + k * cols));
+      scores[k] += scale * (together ? row_[k] : dot<Order::kShuffled>(x, data_ + k * cols));
     }
   }
 
@@ -45,7 +45,7 @@ class RowWeights {
       return sparse_add_outer(x, row_.data(), outputs, data_);
     }
     for (Index k = 0; k < outputs; ++k) {
-      if (factors[k] != 0) add_scaled(data_ + k * cols, scale * factors[k], x);
+      if (factors[k] != 0) add_scaled<Order::kShuffled>(data_ + k * cols, scale * factors[k], x);
     }
   }
 

@@ -79,7 +79,8 @@ class SgdWeights {
  private:
   double thresholded_dot(Line x, Index k) const {
     if (x.index)
-      return sparse_sum(x, [&](Index j) { return soft_threshold(v_(k, j), threshold_); });
+      return sparse_sum<Order::kShuffled>(
+          x, [&](Index j) { return soft_threshold(v_(k, j), threshold_); });
     const Eigen::Map<const Eigen::ArrayXd> row(x.value, x.count), v(&v_(k, 0), x.count);
     return (row * soft_threshold(v, threshold_)).sum();
   }

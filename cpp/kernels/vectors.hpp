@@ -57,29 +57,34 @@ inline void add_scaled(double* y, double scale, const double* x, Index count) {
   for (; i < count; ++i) y[i] += scale * x[i];
 }
 
+// Whether the lines are read in the order in which they are stored.
+enum class Order { kStored, kShuffled };
+
 // The sum of value * term(index) over a sparse line.
-template <class Term>
+template <Order kOrder = Order::kStored, class Term>
 LINEAL_INLINE double sparse_sum(Line x, Term&& term) {
   double sum[4] = {};
   Index e = 0;
   for (; e + 4 <= x.count; e += 4) {
-    x.fetch_beyond(e);
+    if (kOrder == Order::kStored) x.fetch_beyond(e);
     unroll<4>([&](int u) LINEAL_INLINE_LAMBDA { sum[u] += x.value[e + u] * term(x.index[e + u]); });
   }
   for (; e < x.count; ++e) sum[0] += x.value[e] * term(x.index[e]);
   return (sum[0] + sum[1]) + (sum[2] + sum[3]);
 }
 
+template <Order kOrder = Order::kStored>
 inline double dot(Line x, const double* y) {
   if (!x.index) return dot(x.value, y, x.count);
-  return sparse_sum(x, [y](Index i) { return y[i]; });
+  return sparse_sum<kOrder>(x, [y](Index i) { return y[i]; });
 }
 
+template <Order kOrder = Order::kStored>
 inline void add_scaled(double* y, double scale, Line x) {
   if (!x.index) return add_scaled(y, scale, x.value, x.count);
   Index e = 0;
   for (; e + 4 <= x.count; e += 4) {
-    x.fetch_beyond(e);
+    if (kOrder == Order::kStored) x.fetch_beyond(e);
     unroll<4>([&](int u) LINEAL_INLINE_LAMBDA { y[x.index[e + u]] += scale * x.value[e + u]; });
   }
   for (; e < x.count; ++e) y[x.index[e]] += scale * x.value[e];

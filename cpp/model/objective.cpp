@@ -5,6 +5,7 @@
 #include "data/gram.hpp"
 #include "kernels/softmax.hpp"
 #include "kernels/vectors.hpp"
+#include "linalg/multiply.hpp"
 
 namespace lineal {
 namespace {
@@ -33,6 +34,36 @@ Sample draw(const Vector& importance, Index budget) {
     }
   }
   return drawn;
+}
+
+// Entry (j, l) of the matrix for classes a < b is the sum of p_a p_b x_j x_l. Where the classes
+// outnumber the columns, it is quicker to find as entry (a, b) of a matrix for those columns.
+bool by_column_pairs(Index columns, Index classes) {
+  return classes > std::max<Index>(columns + 1, 8);
+}
+
+std::vector<Matrix> class_pair_products(const Matrix& x, const Matrix& p) {
+  constexpr Index kRows = 256;
+  const Index width = x.cols(), classes = p.cols();
+  std::vector<Matrix> result(classes * (classes - 1) / 2, Matrix(width, width));
+  parallel_for(width * width, [&](Index pair) {
+    const Index j = pair / width, l = pair % width;
+    if (l < j) return;
+    Matrix sum = Matrix::Zero(classes, classes), scaled;
+    for (Index at = 0; at < x.rows(); at += kRows) {
+      check_interrupt();
+      const Index n = std::min(kRows, x.rows() - at);
+      const Vector product = x.col(j).segment(at, n).cwiseProduct(x.col(l).segment(at, n));
+      scaled = product.asDiagonal() * p.middleRows(at, n);
+      add_dots<double>(columns_of(sum), read_columns(scaled), {&p(at, 0), classes, p.rows()}, n,
+                       {.upper = true});
+    }
+    for (Index a = 0, set = 0; a < classes; ++a) {
+      for (Index b = a + 1; b < classes; ++b, ++set)
+        result[set](j, l) = result[set](l, j) = sum(b, a);
+    }
+  });
+  return result;
 }
 
 }  // namespace
@@ -204,6 +235,9 @@ const ColumnStatistics& LocalObjective::statistics() {
 }
 
 double LocalObjective::curvature_cost(Index columns, Coupling coupling) const {
+  if (coupling == Coupling::kEachPair && by_column_pairs(columns, outputs())) {
+    return dense_gram_cycles(double(outputs()), (columns + 1) * (columns + 2) / 2) * cycle_cost();
+  }
   return gram_cycles(*data_.x, columns, nonzeros_, sets(coupling)) * cycle_cost();
 }
 
@@ -246,6 +280,16 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
     const Sample sample = all ? Sample{} : draw(importance, budget);
     Indices drawn_rows = sample.positions;
     for (Index& row : drawn_rows) row = pool.rows[row];
+    if (count > 1 && pairs && by_column_pairs(columns.count, classes)) {
+      const Selection chosen = all ? pool.rows : Selection::of(drawn_rows);
+      Matrix x(chosen.count, columns.count + 1), p(chosen.count, classes);
+      x << gather(*data_.x, chosen, columns, data_or_null(shift)), Vector::Ones(chosen.count);
+      for (Index i = 0; i < chosen.count; ++i) {
+        p.row(i) = std::sqrt(stands_for * (all ? 1 : sample.factors[i])) *
+                   c.row(all ? i : sample.positions[i]);
+      }
+      return class_pair_products(x, p);
+    }
     const auto weigh = [&](Index at, Index n, Lines<double> out) {
       for (Index s = 0; s < count; ++s) {
         const auto [a, b] = terms[first + s];

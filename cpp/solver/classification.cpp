@@ -24,9 +24,9 @@ Objective& Classification::objective() {
 CompositeProblem& Classification::composite() {
   if (composite_) return *composite_;
   const Index size = loss_->outputs * cols_;
-  const bool tall = !data_ || (data_->x->sparse() ? size <= 500 && data_->rows.count > 10 * size
-                                                  : data_->rows.count > 10 * size &&
-                                                        (loss_->outputs == 1 || size <= 2500));
+  const bool tall =
+      !data_ || (data_->rows.count > 10 * size &&
+                 (data_->x->sparse() ? size <= 500 : loss_->outputs == 1 || size <= 2500));
   if (tall) {
     objective();
     composite_ = pass_problem(objective_, options_.intercept);

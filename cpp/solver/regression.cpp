@@ -122,7 +122,7 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
   // Along a path the products are made once, and each penalty then costs one factorisation.
   iteration_failed_ |= affordable && iterated_ > direct && side * side * side / 24 < last_cycles_;
   if (options_.method == Method::kAuto && (sparse || spec.l2 > 0) && !iteration_failed_ &&
-      direct > 10 * kSmallJob &&
+      direct > (sparse && spec.l2 > 0 ? 1 : 10) * kSmallJob &&
       direct > (exact             ? 70
                 : wide && !sparse ? 35
                                   : 20) *
@@ -181,7 +181,7 @@ void Regression::open_problems(const PenaltySpec& spec, bool repeated) {
 }
 
 Fit Regression::solve_composite(const PenaltySpec& spec) {
-  open_problems(spec, false);
+  open_problems(spec, !options_.refine);
   const Penalty penalty = resolve(spec);
   Fit all;
   all.theta.resize(targets_, cols_ + 1);

@@ -169,6 +169,8 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
   double value = now.loss + penalty.value(now.theta), gap = kInfinity, best_gap = kInfinity;
   Index epochs = 0, idle = 0, polished = 0;
   bool converged = false;
+  double promised = kInfinity;  // the gap, by the last subproblem
+  problem.caution = std::min(1.0, 1.5 * problem.caution);
   for (Index step = 0;; ++step) {
     Indices near = lively(problem, penalty, columns);
     const DualityGap dual = problem.gap(penalty, Selection::of(near));
@@ -180,7 +182,7 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
     if (gap < 0.9 * best_gap) idle = 0;
     best_gap = std::min(best_gap, gap);
     // Where steps are cheap, go on until the coefficients too have all their digits.
-    const bool exact = options.tol <= kDefaultTol * (problem.cheap ? 100 : 1);
+    const bool exact = options.tol <= kDefaultTol * (problem.cheap && options.refine ? 100 : 1);
     const bool polish = exact && problem.cheap && gap > 1e-3 * allowed && polished < 2;
     polished += converged;
     if ((converged && !polish) || epochs >= options.max_iter || idle > 8) break;
@@ -200,6 +202,9 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
     const bool settled =
         choice.complete &&
         (step == 0 || choice.violators <= chosen / 50 + std::max<Index>(0, step - 8) * 2);
+    if (settled && gap > 1.25 * promised && choice.violators <= chosen / 200) {
+      problem.caution = std::max(1e-4, problem.caution * std::max(0.1, 0.5 * promised / gap));
+    }
     if (settled && step > 0 && gap > 0.2 * earlier_gap) problem.sharpen();
     const double share = !settled            ? 0.05
                          : problem.quadratic ? 0
@@ -207,17 +212,17 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
     problem.arrange(choice.coordinates);
     const std::vector<Coordinate>& set = choice.coordinates;
     const Vector before = pick(now.theta, set);
-    Subproblem subproblem{
-        .w = before,
-        .penalty = {},
-        .noise = Vector(set.size()),
-        .loss = now.loss,
-        .quadratic = problem.quadratic,
-        .target = std::max(share * gap, (exact && problem.cheap ? 1e-4 : 0.8) * allowed) *
-                  std::pow(0.1, idle),
-        .max_epochs = std::min<Index>(options.max_iter - epochs, 2000),
-        .rough = !settled,
-        .exact = settled && exact};
+    const double target = std::max(share * gap, (exact && problem.cheap ? 1e-4 : 0.8) * allowed);
+    promised = settled && problem.quadratic ? std::max(target, 0.8 * allowed) : kInfinity;
+    Subproblem subproblem{.w = before,
+                          .penalty = {},
+                          .noise = Vector(set.size()),
+                          .loss = now.loss,
+                          .quadratic = problem.quadratic,
+                          .target = target * (settled ? problem.caution : 1) * std::pow(0.1, idle),
+                          .max_epochs = std::min<Index>(options.max_iter - epochs, 2000),
+                          .rough = !settled,
+                          .exact = settled && exact};
     if (step == 0) {
       if (problem.earlier_start.size())
         subproblem.trend =

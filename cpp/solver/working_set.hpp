@@ -50,6 +50,7 @@ class CompositeProblem {
     double loss = 0;
   } point;
   Matrix earlier_start;  // of the last solve
+  double caution = 1;    // on a subproblem's target: its own estimate of the gap can be low
 
   // Moves `point` to `start` (in the user's coordinates), or to the null model if there is none.
   void begin(const Matrix& start, bool positive);

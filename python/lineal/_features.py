@@ -82,6 +82,8 @@ def read_features(X: Data, threads: int, *, allow_empty: bool = False, to_predic
             return _read_sparse(X, threads, allow_empty, to_predict)
         if "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame):
             return _read_pandas(X, threads, allow_empty)
+        if "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame):
+            return _read_polars(X, allow_empty)
         if is_dask(X):
             raise TypeError(
                 "This takes no Dask input, and will not collect it for you. Call .compute() if it fits in "
@@ -135,7 +137,11 @@ def _require_shape(shape: tuple[int, ...], allow_empty: bool) -> None:
         _as_numbers(np.broadcast_to(0.0, shape), allow_empty)
 
 
-def _from_columns(columns: list[list[Array]], rows: int, names: list[Any]) -> Features:
+def _from_chunks(columns: list[list[Array]], rows: int, names: list[Any]) -> Features:
+    for name, chunks in zip(names, columns, strict=True):
+        if any(chunk.ndim != 1 for chunk in chunks):
+            raise ValueError(f"Column {name!r} of X holds arrays. Give each number a column.")
+        chunks[:] = [_column_as_numbers(chunk, name) for chunk in chunks if len(chunk)]
     single = all(chunk.dtype == np.float32 for chunks in columns for chunk in chunks)
     return Features(core.table(columns, rows), rows, len(columns), single, names)
 
@@ -158,33 +164,30 @@ def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
         array = X.to_numpy(np.result_type(*dtypes).newbyteorder("="))
         return Features(array, rows, cols, dtypes == {np.dtype("f4")}, names)
 
-    def read(name: Any, column: Data) -> Array:
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-            return _column_as_numbers(column.to_numpy(), name)
-        if column.hasnans:
-            return _column_as_numbers(column.astype(object).where(column.notna(), np.nan).to_numpy(), name)
-        return _column_as_numbers(column.to_numpy(), name)
+    def read(column: Data) -> Any:
+        if not (isinstance(column.dtype, np.dtype) and column.dtype.kind != "O") and column.hasnans:
+            column = column.astype(object).where(column.notna(), np.nan)
+        return column.to_numpy()
 
-    return _from_columns([[read(name, column)] for name, column in X.items()], rows, names)
+    return _from_chunks([[read(column)] for _, column in X.items()], rows, names)
+
+
+def _read_polars(X: Data, allow_empty: bool) -> Features:
+    _require_shape(X.shape, allow_empty)
+    if len(X) < _SHORT_TABLE and len(dtypes := set(X.dtypes)) == 1 and dtypes.pop().is_float():
+        array = X.to_numpy()
+        return Features(array, len(X), X.width, array.dtype == np.float32, X.columns)
+    return _from_chunks([[chunk.to_numpy() for chunk in column.get_chunks()] for column in X], len(X), X.columns)
 
 
 def _read_table(table: "nw.DataFrame[Any]", allow_empty: bool) -> Features:
     _require_shape(table.shape, allow_empty)
-    native, names, (rows, cols) = table.to_native(), table.columns, table.shape
-    if table.implementation.is_polars():
-        if rows < _SHORT_TABLE and len(dtypes := set(native.dtypes)) == 1 and dtypes.pop().is_float():
-            array = native.to_numpy()
-            return Features(array, rows, cols, array.dtype == np.float32, names)
-        columns = [[chunk.to_numpy() for chunk in column.get_chunks()] for column in native.get_columns()]
-    elif table.implementation.is_pyarrow():
-        columns = [[chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks] for column in native.columns]
+    if table.implementation.is_pyarrow():
+        native = table.to_native().columns
+        columns = [[chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks] for column in native]
     else:
         columns = [[column.to_numpy()] for column in table.iter_columns()]
-    for name, chunks in zip(names, columns, strict=True):
-        if any(chunk.ndim != 1 for chunk in chunks):
-            raise ValueError(f"Column {name!r} of X holds arrays. Give each number a column.")
-        chunks[:] = [_column_as_numbers(chunk, name) for chunk in chunks if len(chunk)]
-    return _from_columns(columns, rows, names)
+    return _from_chunks(columns, len(table), table.columns)
 
 
 def _read_sparse(X: Data, threads: int, allow_empty: bool, to_predict: bool = False) -> Features:

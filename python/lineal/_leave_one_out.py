@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from numpy import linalg  # not SciPy's: its BLAS threads would compete with those of NumPy's products
 
 from lineal._native import core
 from lineal._training import LocalRows, Rows
@@ -22,21 +22,22 @@ def _family(rows: Rows, alphas: Floats, factors: Floats, intercept: bool) -> tup
     penalty = np.maximum(factors, 1e-22 * np.where(squares > 0, squares, 1) / middle)
     while True:
         root = moments.factor(intercept)
-        q, r = linalg.qr(np.vstack([root[:cols, :cols], np.diag(np.sqrt(middle * penalty))]), mode="economic")
+        q, r = linalg.qr(np.vstack([root[:cols, :cols], np.diag(np.sqrt(middle * penalty))]))
         # Where the weakest penalty leaves the Hessian near singular, cross-products are too coarse.
         pivots = r.diagonal() ** 2 / (r**2).sum(axis=0) * alphas.min() / middle
         if moments is not rows.summary or pivots.min() > 1e-9:
             break
         if (moments := rows.moments()) is rows.summary:
             break
-    _, sines, rotation = linalg.svd(q[cols:])
-    fitted_part = q[:cols] @ rotation.T
-    inverse = 1 / ((fitted_part**2).sum(axis=0)[:, None] + sines[:, None] ** 2 * alphas / middle)
+    rotation = linalg.eigh(q[cols:].T @ q[cols:])[1]
+    fitted_part, penalised_part = np.split(q @ rotation, 2)
+    cosines, sines = ((part**2).sum(axis=0)[:, None] for part in (fitted_part, penalised_part))
+    inverse = 1 / (cosines + sines * alphas / middle)
     projected = fitted_part.T @ root[:cols, cols:]
     fitted = (inverse[:, :, None] * projected[:, None, :]).reshape(cols, -1)
     return (
         moments.mean * intercept,
-        linalg.solve_triangular(r, rotation.T),
+        linalg.solve(r, rotation),
         inverse,
         fitted,
         intercept / rows.weight,
@@ -54,7 +55,7 @@ def _by_rows(rows: LocalRows, alphas: Floats, factors: Floats, intercept: bool) 
     if intercept:  # lift the intercept's direction clear of the others, and leave it out
         y -= np.average(y, axis=0, weights=weights)
         products += np.outer(root, root * (2 * np.trace(products) + 1) / rows.weight)
-    values, vectors = linalg.eigh(products, driver="evd", overwrite_a=True)
+    values, vectors = linalg.eigh(products)
     values, vectors = np.maximum(values[: len(values) - intercept], 0), vectors[:, : len(values) - intercept]
     inverse = 1 / (values[:, None] + alphas)
     scaled = inverse[:, :, None] * (vectors.T @ (root[:, None] * y))[:, None, :]

@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special, stats
+from scipy import special, stats
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -110,7 +110,7 @@ def _require_plain(model: Any) -> None:
         reason = "a penalised fit: the penalty biases the coefficients. Refit with alpha=0 or C=numpy.inf"
     elif len(getattr(model, "classes_", ())) > 2:
         reason = "a softmax or one-vs-rest fit: its coefficients are only defined relative to each other"
-    elif len(model._theta()) > 1:
+    elif model.coef_.ndim > 1 and model.coef_.shape[0] > 1:
         reason = "several targets at once: fit each on its own"
     elif model.positive:
         reason = "positive=True: a coefficient on its bound has no normal distribution"
@@ -128,7 +128,8 @@ def _factor(
     cols = moments.cols
     mean = moments.mean[:cols]
     centre = mean * intercept if centre is None else centre
-    root = linalg.block_diag(np.sqrt(moments.weight) * intercept, moments.factor(intercept)[:cols, :cols])
+    root = np.zeros((cols + 1, cols + 1))
+    root[0, 0], root[1:, 1:] = np.sqrt(moments.weight) * intercept, moments.factor(intercept)[:cols, :cols]
     root[0, 1:] = root[0, 0] * (mean - centre)
     return root, centre
 
@@ -188,13 +189,14 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
     curvature = weights * special.expit(scores) * special.expit(-scores) if logistic else rows.weights
     root, centre = _factor(rows, curvature, intercept)
 
+    intercept_first = np.arange(-1, features.cols)
     norms = np.linalg.norm(root, axis=0)
     kept = _independent(root, 1e-12 * norms + noise_level * np.hypot(norms, root[0, 0] * np.append(0, centre)))
-    q, r = linalg.qr(root[:, kept], mode="economic")
+    q, r = (np.eye(len(root)), root) if kept.all() else np.linalg.qr(root[:, kept])
     # `spread` maps independent unit errors to the parameters, first about the centre and then about zero.
     spread = np.zeros((len(root), kept.sum()))
-    spread[kept] = linalg.solve_triangular(r, np.eye(len(r)))
-    coef = np.roll(theta[0], 1)
+    spread[kept] = np.linalg.inv(r)
+    coef = theta[0, intercept_first]
     coef[0] += centre @ coef[1:]
     coef += spread @ (q.T @ (root[:, ~kept] @ coef[~kept]))
     coef[~kept] = 0
@@ -211,7 +213,7 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
     parts = np.column_stack([coef, spread])
     parts[0] -= centre @ parts[1:]
     parts = parts if to_user is None else to_user @ parts
-    coef = np.roll(model._theta()[0], 1) if kept[1:].all() else np.where(kept, parts[:, 0], np.nan)
+    coef = model._theta()[0, intercept_first] if kept[1:].all() else np.where(kept, parts[:, 0], np.nan)
     errors, shown = (
         np.where(kept, np.linalg.norm(parts[:, 1:], axis=1), np.nan),
         slice(0 if intercept else 1, None),
