@@ -105,7 +105,12 @@ def prediction(task: Task, method: str = "predict", batch: int | None = None) ->
 
     def respond(model: Any) -> Contender:
         call, rest = getattr(model, method), [task.y] * (method == "score")
-        return Contender(lambda _: [call(part, *rest) for part in rows or [task.X]], EXACT)
+
+        def name_columns() -> None:
+            if hasattr(task.X, "columns"):
+                model.feature_names_in_ = np.array(task.X.columns, dtype=object)
+
+        return Contender(lambda _: [call(part, *rest) for part in rows or [task.X]], EXACT, warm_up=name_columns)
 
     return task.race(
         lambda found: np.mean(np.array(found, dtype=float) ** 2) + 1e-3,

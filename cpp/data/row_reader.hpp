@@ -20,14 +20,17 @@ class RowReader {
       if (sparse_) sparse_->expect(order_[ahead]);
       if (in_place_) prefetch(&(*in_place_)(order_[ahead], 0), std::min<Index>(cols_ * 8, 2048));
     }
+    if (cols_ > 16 && !sparse_ && !in_place_ && i + 2 < count_)
+      prefetch(rows_[i + 2], std::min<Index>(cols_ * 8, 2048));
     return held(i);
   }
   Line held(Index i) const {
     if (sparse_) return (*lines_)[i];
-    return {nullptr, in_place_ ? &(*in_place_)(order_[first_ + i], 0) : &x_[i * cols_], cols_};
+    if (in_place_) return {nullptr, &(*in_place_)(order_[first_ + i], 0), cols_};
+    return {nullptr, rows_[i], cols_};
   }
   const double* targets(Index i) const { return &y_[i * data_.y->cols]; }
-  double weight(Index i) const { return data_.weight(order_[first_ + i]); }
+  double weight(Index i) const { return data_.weights ? weights_[i] : 1; }
 
  private:
   static constexpr Index kRowsAhead = 6;
@@ -38,8 +41,9 @@ class RowReader {
   std::optional<Block<const double>> in_place_;
   const std::vector<Line>* lines_ = nullptr;
   Selection order_;
-  Index first_ = 0;
-  Buffer<double> x_, y_;
+  Index first_ = 0, count_ = 0;
+  Buffer<double> x_, y_, weights_;
+  Buffer<const double*> rows_;
 };
 
 }  // namespace lineal

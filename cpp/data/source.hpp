@@ -39,6 +39,12 @@ class Source {
   virtual std::optional<Block<const double>> view(double) const { return {}; }
   virtual std::optional<Block<const float>> view(float) const { return {}; }
 
+  // A row, if every row already is contiguous doubles.
+  virtual const double* row(Index i) const {
+    const auto block = by_columns ? std::nullopt : view(double{});
+    return block ? &(*block)(i, 0) : nullptr;
+  }
+
   // Lists the memory that holds `rows`.
   virtual void locate(Selection /*rows*/, Prefetcher&) const {}
 

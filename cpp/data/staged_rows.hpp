@@ -29,6 +29,7 @@ class StagedRows final : public SourceOf<StagedRows> {
   std::optional<Block<const double>> view(double) const override {
     return keeps_all() ? stage_->view(double{}) : std::nullopt;
   }
+  const double* row(Index i) const override { return stage_->row(keeps_all() ? i : slot_[i]); }
   void locate(Selection rows, Prefetcher& ahead) const override;
 
  private:

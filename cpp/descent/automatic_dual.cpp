@@ -23,6 +23,8 @@ double AutomaticDescent::dual_steps(double* path) {
   double total = 0;
   batches_.feed(reader, 0, order.count, [&](Index at, Index loaded) {
     for (Index i = 0; i < loaded; ++i) prefetch(&memory_(0, order[at + i]));
+    // The first epoch has no memory to take out its noise, and ends on shorter steps.
+    const double share = remembers_ ? 1 : 1 - 0.6 * double(at) / double(order.count);
     for (Index start = 0; start < loaded; start += size) {
       const auto count = count_of<Count>(std::min<Index>(size, loaded - start));
       for (Index i = 0; i < count; ++i) {
@@ -40,7 +42,7 @@ double AutomaticDescent::dual_steps(double* path) {
         const double reach = weight * batches_.loss->curvature_near(slope) *
                              (step * dot(x.value, x.value, x.count) + intercept_step);
         for (Index k = 0; k < outputs; ++k) {
-          r[k] = (weight * r[k] - remembered[k]) / (1 + size * reach);
+          r[k] = share * (weight * r[k] - remembered[k]) / (1 + size * reach);
           remembered[k] += r[k];
         }
       }
@@ -57,6 +59,7 @@ double AutomaticDescent::dual_steps(double* path) {
       path = std::copy_n(in_user_units(theta_).data(), theta_.size(), path);
     }
   });
+  remembers_ = true;
   w.write();
   result_ = in_user_units(theta_);
   return total;

@@ -15,7 +15,8 @@ constexpr Index kRun = 8, kWindow = 512 * kRun;
 Index stage_capacity(const Source& x, Index rows, Index batch) {
   if (x.sparse() || (!x.by_columns && x.view(double{})) || batch >= rows) return 0;
   if (StagedRows::is_small(x.rows, x.cols)) return x.rows;
-  const Index capacity = std::min(x.rows, kWindow + std::max<Index>(batch, 128));
+  // A few windows are kept, and not read again in each epoch.
+  const Index capacity = x.rows <= 4 * kWindow ? x.rows : kWindow + std::max<Index>(batch, 128);
   const bool stays_in_cache = x.cols <= 8;  // a window of so few columns
   const bool fits = batch <= kWindow && 8.0 * capacity * x.cols < memory_limit() / 8;
   return x.by_columns && !stays_in_cache && fits ? capacity : 0;

@@ -20,6 +20,7 @@ inline void prefetch(const void* address) {
   _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T1);
 #else
   __builtin_prefetch(address, 0, 2);
+  asm volatile("");  // GCC deletes calls of a function whose only effect is to prefetch
 #endif
 }
 

@@ -92,7 +92,9 @@ void predict(const Dataset& data, const Predictor& predictor, Out* out) {
     }
   };
   const SparseSource* sparse = data.x->sparse();
-  if (sparse && sparse->by_columns && data.rows.count == sparse->rows && data.rows.is_range()) {
+  // Each output costs a scattered write for every entry, and a transposition about four.
+  if (sparse && sparse->by_columns && data.rows.count == sparse->rows && data.rows.is_range() &&
+      (predictor.outputs <= 4 || sparse->rows * predictor.outputs < 65536)) {
     const Matrix scores = scores_by_columns(*sparse, predictor);
     for_each_tile(data, scores, predictor.intercept, false, write);
     return;

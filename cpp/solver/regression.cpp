@@ -42,7 +42,9 @@ double cycles_of_moments(const Dataset& data) {
 }  // namespace
 
 bool suits_moments(const Dataset& data) {
-  const double cycles = cycles_of_moments(data);
+  // Each fit then costs a factorisation, where sparse data would have been cheap to iterate on.
+  const double cycles =
+      cycles_of_moments(data) + (data.x->sparse() ? std::pow(data.cols(), 3) / 8 : 0);
   return data.rows.count > data.cols() && cycles < 40 * pass_cycles(data, 1) + kSmallJob;
 }
 

@@ -174,7 +174,7 @@ def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
 
 def _read_polars(X: Data, allow_empty: bool) -> Features:
     _require_shape(X.shape, allow_empty)
-    if len(X) < _SHORT_TABLE and len(dtypes := set(X.dtypes)) == 1 and dtypes.pop().is_float():
+    if len(X) < _SHORT_TABLE and len(dtypes := set(map(type, X.dtypes))) == 1 and dtypes.pop().is_float():
         array = X.to_numpy()
         return Features(array, len(X), X.width, array.dtype == np.float32, X.columns)
     return _from_chunks([[chunk.to_numpy() for chunk in column.get_chunks()] for column in X], len(X), X.columns)
