@@ -1,28 +1,12 @@
 #include "bindings/bindings.hpp"
 #include "data/polynomial.hpp"
 #include "data/subset_moments.hpp"
-#include "linalg/multiply.hpp"
 #include "model/count_above.hpp"
 #include "model/leave_one_out.hpp"
 #include "solver/row_space.hpp"
 
 namespace lineal {
 namespace {
-
-// The mean squared error over the moments' rows of each row of `thetas`, which go through the
-// targets in turn.
-Vector squared_errors(const Moments& m, const Matrix& thetas) {
-  if (thetas.cols() != m.cols + 1)
-    throw py::value_error("The coefficients do not match the moments.");
-  Matrix v = Matrix::Zero(m.origin.size(), thetas.rows());
-  v.topRows(m.cols) = thetas.leftCols(m.cols).transpose();
-  for (Index i = 0; i < v.cols(); ++i) v(m.cols + i % m.targets(), i) = -1;
-  const Vector bias = thetas.col(m.cols) + v.transpose().lazyProduct(m.mean());
-  const Vector spread = m.root.size()
-                            ? Vector(multiply(m.root, v).colwise().squaredNorm())
-                            : Vector(multiply(m.scatter, v).cwiseProduct(v).colwise().sum());
-  return spread.cwiseMax(0) / m.weight + bias.cwiseAbs2();
-}
 
 py::tuple counts_above(const Contiguous<double>& scores, const Contiguous<std::int32_t>& positive,
                        const std::optional<Contiguous<double>>& weights, int threads) {
@@ -67,7 +51,12 @@ void bind_selection(py::module_& m) {
           for (const HeldDataset* part : parts) subsets.push_back(part->data.rows);
           return run(threads, [&] { return subset_moments(data.data, subsets); });
         });
-  m.def("squared_errors", &squared_errors);
+  m.def("squared_errors", [](const Moments& moments, const Matrix& thetas) {
+    if (thetas.cols() != moments.cols + 1) {
+      throw py::value_error("The coefficients do not match the moments.");
+    }
+    return moments.squared_errors(thetas);
+  });
   m.def("row_products",
         [](const HeldDataset& data, const Vector& mean, const Vector& factors, int threads) {
           return run(threads, [&] { return row_products(data.data, mean, factors); });

@@ -89,6 +89,16 @@ Matrix Moments::factor(bool centred) const {
   return result;
 }
 
+Vector Moments::squared_errors(const Matrix& thetas) const {
+  Matrix v = Matrix::Zero(origin.size(), thetas.rows());
+  v.topRows(cols) = thetas.leftCols(cols).transpose();
+  for (Index i = 0; i < v.cols(); ++i) v(cols + i % targets(), i) = -1;
+  const Vector bias = thetas.col(cols) + v.transpose().lazyProduct(mean());
+  const Vector spread = root.size() ? Vector(multiply(root, v).colwise().squaredNorm())
+                                    : Vector(multiply(scatter, v).cwiseProduct(v).colwise().sum());
+  return spread.cwiseMax(0) / weight + bias.cwiseAbs2();
+}
+
 bool Moments::is_constant(Index j) const {
   return significant_variance(scatter(j, j) / weight, origin[j] + offset[j]) == 0;
 }

@@ -35,6 +35,9 @@ struct Moments {
   // The columns' sums of squares about zero.
   Vector squares() const { return scatter.diagonal() + weight * mean().cwiseAbs2(); }
 
+  // The mean squared error of each row of `thetas`, which go through the targets in turn.
+  Vector squared_errors(const Matrix& thetas) const;
+
   // Whether column j varies by no more than the rounding of its values.
   bool is_constant(Index j) const;
 

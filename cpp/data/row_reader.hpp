@@ -18,10 +18,9 @@ class RowReader {
   Line row(Index i) const {
     if (const Index ahead = first_ + i + kRowsAhead; order_.list && ahead < order_.count) {
       if (sparse_) sparse_->expect(order_[ahead]);
-      if (in_place_) prefetch(&(*in_place_)(order_[ahead], 0), std::min<Index>(cols_ * 8, 2048));
+      if (in_place_) expect(&(*in_place_)(order_[ahead], 0));
     }
-    if (cols_ > 16 && !sparse_ && !in_place_ && i + 2 < count_)
-      prefetch(rows_[i + 2], std::min<Index>(cols_ * 8, 2048));
+    if (cols_ > 16 && !sparse_ && !in_place_ && i + 2 < count_) expect(rows_[i + 2]);
     return held(i);
   }
   Line held(Index i) const {
@@ -33,6 +32,10 @@ class RowReader {
   double weight(Index i) const { return data_.weights ? weights_[i] : 1; }
 
  private:
+  void expect(const double* row) const {
+    prefetch<Cache::kFirst>(row, std::min<Index>(cols_ * 8, 2048));
+  }
+
   static constexpr Index kRowsAhead = 6;
   const Dataset& data_;
   const double* shift_;

@@ -15,19 +15,24 @@ namespace lineal {
 
 constexpr Index kCacheLine = 64;
 
+enum class Cache { kFirst, kSecond };
+
+template <Cache kLevel = Cache::kSecond>
 inline void prefetch(const void* address) {
 #ifdef _MSC_VER
-  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T1);
+  _mm_prefetch(static_cast<const char*>(address),
+               kLevel == Cache::kFirst ? _MM_HINT_T0 : _MM_HINT_T1);
 #else
-  __builtin_prefetch(address, 0, 2);
+  __builtin_prefetch(address, 0, kLevel == Cache::kFirst ? 3 : 2);
   asm volatile("");  // GCC deletes calls of a function whose only effect is to prefetch
 #endif
 }
 
+template <Cache kLevel = Cache::kSecond>
 inline void prefetch(const void* address, Index bytes) {
   const char* start = static_cast<const char*>(address);
-  for (Index at = 0; at < bytes; at += kCacheLine) prefetch(start + at);
-  if (bytes > 0) prefetch(start + bytes - 1);
+  for (Index at = 0; at < bytes; at += kCacheLine) prefetch<kLevel>(start + at);
+  if (bytes > 0) prefetch<kLevel>(start + bytes - 1);
 }
 
 // A list of memory spans, fetched a few lines at a time as a kernel reports its work.

@@ -11,13 +11,12 @@ class Lbfgs {
   Lbfgs(Index size, Index memory);
 
   void clear() { order_.clear(); }
-  bool empty() const { return order_.empty(); }
 
   // Records that a step of `length` times `direction` changed the gradient from `before` to
   // `after`.
   void record(const Matrix& direction, double length, const Matrix& before, const Matrix& after);
 
-  // The inverse Hessian times the gradient, which must be the last one recorded unless empty().
+  // The inverse Hessian times the gradient, which must be the last one recorded if there is any.
   void apply(const Preconditioner& preconditioner, const Matrix& gradient, Matrix& direction);
 
  private:

@@ -2,6 +2,7 @@
 
 #include "core/errors.hpp"
 #include "data/gram.hpp"
+#include "data/one_column.hpp"
 #include "solver/accelerated.hpp"
 #include "solver/column_problem.hpp"
 #include "solver/conjugate_gradient.hpp"
@@ -10,27 +11,6 @@
 
 namespace lineal {
 namespace {
-
-// One column of another source.
-class OneColumn final : public SourceOf<OneColumn> {
- public:
-  OneColumn(std::shared_ptr<const Source> whole, Index column)
-      : whole_(std::move(whole)), column_(column) {
-    rows = whole_->rows;
-    cols = 1;
-    by_columns = true;
-  }
-
-  template <class T>
-  void copy_as(Selection rows, Selection, const double* shift, Block<T> out) const {
-    const Vector shifts = Vector::Constant(shift ? column_ + 1 : 0, shift ? *shift : 0);
-    whole_->copy(rows, {1, column_}, data_or_null(shifts), out);
-  }
-
- private:
-  std::shared_ptr<const Source> whole_;
-  Index column_;
-};
 
 double cycles_of_moments(const Dataset& data) {
   const double width = double(data.cols());

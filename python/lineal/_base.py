@@ -2,7 +2,6 @@
 
 from functools import cache
 from inspect import signature
-from math import ceil
 from time import perf_counter
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -179,20 +178,6 @@ def _checked_parameters(kind: Any) -> list[tuple[str, Any, _parameters.Rule]]:
     """Each one's name, its default, which needs no check, and its rule."""
     parameters = signature(kind).parameters
     return [(name, parameters[name].default, rule) for name, rule in kind._rules.items() if name in parameters]
-
-
-def make_report(
-    solver: str, n_iter: int, passes: float, objective: float, gap: float, converged: bool, started: float
-) -> FitReport:
-    return FitReport(
-        solver=solver,
-        n_iter=n_iter,
-        n_passes=ceil(passes - 1e-9),
-        objective=objective,
-        gap=gap,
-        converged=converged,
-        seconds=perf_counter() - started,
-    )
 
 
 def split_theta(theta: Floats, features: Features) -> tuple[Array, Array]:

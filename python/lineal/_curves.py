@@ -21,8 +21,6 @@ from lineal._types import Array, Data, Floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Splits = list[tuple[Array, Array]]
-
 
 @dataclass
 class LearningCurve:

@@ -14,11 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from lineal import _epochs
-from lineal._base import LinearModel, make_report, split_theta
+from lineal._base import LinearModel, split_theta
 from lineal._epochs import Descent, History, Settings
 from lineal._features import Features, read_features
 from lineal._native import core
-from lineal._report import progress_bar
+from lineal._report import make_report, progress_bar
 from lineal._training import LocalRows
 from lineal._types import Array, Data, Floats
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from lineal import _report
-from lineal._base import LinearModel, make_report
+from lineal._base import LinearModel
 from lineal._native import core
 from lineal._parameters import read_penalty_weights
 from lineal._solving import MAX_ITER, Result, Solvers, solve_paths
@@ -122,7 +122,9 @@ class ExactModel(LinearModel):
         )
         fitted = self._attributes(rows, solvers, result)
         converged = result.converged and not result.separable
-        fitted["report_"] = make_report(result.solver, n_iter, result.passes, objective, gap, converged, started)
+        fitted["report_"] = _report.make_report(
+            result.solver, n_iter, result.passes, objective, gap, converged, started
+        )
         return fitted
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from lineal import _folds
-from lineal._base import Classifier, make_report
+from lineal._base import Classifier
 from lineal._cross_validation import CrossValidated
 from lineal._logistic import LOGISTIC_RULES, LogisticRegression
 from lineal._parameters import BOOLEAN, NONE, RULES, STRENGTH, Rule, each, integer
+from lineal._report import make_report
 from lineal._training import read_classification
 from lineal._types import Data
 

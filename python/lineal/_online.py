@@ -2,7 +2,6 @@
 
 from math import nan
 from operator import is_
-from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from lineal._descent import DescentModel
 from lineal._epochs import Settings
 from lineal._features import Features, read_features
 from lineal._native import core
-from lineal._report import FitReport
+from lineal._report import make_report
 from lineal._threads import thread_count
 from lineal._training import local_rows
 from lineal._types import Array, Data, Floats
@@ -84,14 +83,11 @@ class OnlineModel(DescentModel):
             history_={"train_loss": [met], "validation_loss": [nan], "learning_rate": [rate]},
             best_epoch_=0,
             n_iter_=1,
-            report_=FitReport(
-                solver="sgd" if schedule else "sgd-auto", n_iter=1, n_passes=1, objective=met + penalised, gap=nan,
-                converged=False, seconds=perf_counter() - started,
-            ),
+            report_=make_report("sgd" if schedule else "sgd-auto", 1, 1, met + penalised, nan, False, started),
             _updates=t + steps,
             _stream=stream,
             _average_=average,
-        )  # fmt: skip
+        )
         if path is not None:
             fitted["path_"] = _epochs.public_path([path])
         if first:

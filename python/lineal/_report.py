@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import ceil
+from time import perf_counter
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
@@ -31,6 +33,20 @@ class FitReport(dict[str, Any]):
         if name not in self:
             raise AttributeError(name)
         return self[name]
+
+
+def make_report(
+    solver: str, n_iter: int, passes: float, objective: float, gap: float, converged: bool, started: float
+) -> FitReport:
+    return FitReport(
+        solver=solver,
+        n_iter=n_iter,
+        n_passes=ceil(passes - 1e-9),
+        objective=objective,
+        gap=gap,
+        converged=converged,
+        seconds=perf_counter() - started,
+    )
 
 
 def progress_bar(owner: object, unit: str, total: int | None = None) -> Any:

@@ -45,7 +45,7 @@ def misses(predictions: Array, y: Data, weights: Floats | None, threads: int) ->
     try:
         parts = [core.Dataset(values, None, weights).statistics(threads).state() for values in (y, residuals)]
     except core.NonFinite:
-        raise explain_non_finite(read_features(predictions[:1] > 0, 1), y) from None
+        raise explain_non_finite(read_features(np.zeros((1, 1)), 1), y) from None
     return parts[0] | {name: np.append(parts[0][name], parts[1][name]) for name in ("mean", "variance")}
 
 

@@ -1,0 +1,174 @@
+// The cross-products behind a Hessian, from a sample of the rows that curve the loss most.
+#include "core/parallel.hpp"
+#include "core/random.hpp"
+#include "data/gram.hpp"
+#include "kernels/softmax.hpp"
+#include "linalg/multiply.hpp"
+#include "model/objective.hpp"
+
+namespace lineal {
+namespace {
+
+struct Sample {
+  Indices positions;
+  std::vector<double> factors;  // the inverse of each one's chance
+};
+
+// Systematic sampling with chances proportional to `importance`, capped at 1.
+Sample draw(const Vector& importance, Index budget) {
+  double rate = budget / importance.sum();
+  for (int round = 0; round < 8; ++round) {  // spends what the cap left over
+    const double shortfall = budget / (rate * importance).cwiseMin(1).sum();
+    if (!(shortfall > 1.1)) break;
+    rate *= shortfall * shortfall;
+  }
+  Sample drawn;
+  double owed = 0.5;
+  for (Index i = 0; i < importance.size() && std::isfinite(rate); ++i) {
+    const double chance = std::min(1.0, rate * importance[i]);
+    if (chance > 0 && ((owed += chance) >= 1 || chance == 1)) {
+      owed -= 1;
+      drawn.positions.push_back(i);
+      drawn.factors.push_back(1 / chance);
+    }
+  }
+  return drawn;
+}
+
+// Entry (j, l) of the matrix for classes a < b is the sum of p_a p_b x_j x_l. Where the classes
+// outnumber the columns, it is quicker to find as entry (a, b) of a matrix for those columns.
+bool by_column_pairs(Index columns, Index classes) {
+  return classes > std::max<Index>(columns + 1, 8);
+}
+
+std::vector<Matrix> class_pair_products(const Matrix& x, const Matrix& p) {
+  constexpr Index kRows = 256;
+  const Index width = x.cols(), classes = p.cols();
+  std::vector<Matrix> result(classes * (classes - 1) / 2, Matrix(width, width));
+  parallel_for(width * width, [&](Index pair) {
+    const Index j = pair / width, l = pair % width;
+    if (l < j) return;
+    Matrix sum = Matrix::Zero(classes, classes), scaled;
+    for (Index at = 0; at < x.rows(); at += kRows) {
+      check_interrupt();
+      const Index n = std::min(kRows, x.rows() - at);
+      const Vector product = x.col(j).segment(at, n).cwiseProduct(x.col(l).segment(at, n));
+      scaled = product.asDiagonal() * p.middleRows(at, n);
+      add_dots<double>(columns_of(sum), read_columns(scaled), {&p(at, 0), classes, p.rows()}, n,
+                       {.upper = true});
+    }
+    for (Index a = 0, set = 0; a < classes; ++a) {
+      for (Index b = a + 1; b < classes; ++b, ++set)
+        result[set](j, l) = result[set](l, j) = sum(b, a);
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+void curvature_factors(const Loss& loss, Tile tile, Coupling coupling) {
+  if (coupling == Coupling::kEachOutput) {
+    tile.curvature.data = tile.scores[tile.scores.count];
+    loss.derive(tile);
+    std::copy_n(tile.curvature.data, tile.scores.count * tile.scores.stride, tile.scores.data);
+    return;
+  }
+  for (Index i = 0; i < tile.rows.count; i += kLanes) {
+    const Doubles others = exponentiate(tile.scores, i, true).others;
+    const Doubles share = xsimd::sqrt(load(tile.weights + i)) / (1.0 + others);
+    for (Index k = 0; k < tile.scores.count; ++k) {
+      (load(tile.scores[k] + i) * share).store_unaligned(tile.scores[k] + i);
+    }
+  }
+}
+
+double LocalObjective::curvature_cost(Index columns, Coupling coupling) const {
+  if (coupling == Coupling::kEachPair && by_column_pairs(columns, outputs())) {
+    return dense_gram_cycles(double(outputs()), (columns + 1) * (columns + 2) / 2) * cycle_cost();
+  }
+  return gram_cycles(*data_.x, columns, nonzeros_, sets(coupling)) * cycle_cost();
+}
+
+std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection columns,
+                                              Coupling coupling, Index budget) {
+  const Index classes = outputs();
+  const bool pairs = coupling == Coupling::kEachPair, quadratic = loss->is_quadratic();
+  // Candidates are worth scoring while that costs less than their cross-products.
+  const double choice =
+      quadratic ? 1 : std::clamp(curvature_cost(columns.count, coupling) * rows / 3, 1.0, 64.0);
+  const Dataset pool = choice * budget < 0.7 * rows
+                           ? data_.with_rows(spread_sample(data_.rows, Index(choice * budget)))
+                           : data_;
+  const double stands_for = double(rows) / double(pool.rows.count);
+  passes += (quadratic ? 0 : 1 / stands_for) + std::min(1.0, double(budget) / rows);
+
+  Matrix c(pool.rows.count, classes);
+  if (quadratic) {
+    for (Index i = 0; i < pool.rows.count; ++i) c.row(i).setConstant(pool.weight(pool.rows[i]));
+  } else {
+    PassSums unused;
+    Pass(pool, shift, classes, pass_->single())
+        .run(
+            theta, Pass::kScores,
+            [&](const Tile& tile) {
+              curvature_factors(*loss, tile, coupling);
+              tile.store_scores(c);
+            },
+            unused);
+  }
+
+  // Set s weighs a row by c(row, a), or for pairs by c(row, a) c(row, b).
+  std::vector<std::pair<Index, Index>> terms;
+  for (Index a = 0; a < classes; ++a) {
+    if (!pairs) terms.emplace_back(a, -1);
+    for (Index b = a + 1; pairs && b < classes; ++b) terms.emplace_back(a, b);
+  }
+  const bool all = budget >= pool.rows.count;
+  const auto products = [&](Index first, Index count, const Vector& importance) {
+    const Sample sample = all ? Sample{} : draw(importance, budget);
+    Indices drawn_rows = sample.positions;
+    for (Index& row : drawn_rows) row = pool.rows[row];
+    if (count > 1 && pairs && by_column_pairs(columns.count, classes)) {
+      const Selection chosen = all ? pool.rows : Selection::of(drawn_rows);
+      Matrix x(chosen.count, columns.count + 1), p(chosen.count, classes);
+      x << gather(*data_.x, chosen, columns, data_or_null(shift)), Vector::Ones(chosen.count);
+      for (Index i = 0; i < chosen.count; ++i) {
+        p.row(i) = std::sqrt(stands_for * (all ? 1 : sample.factors[i])) *
+                   c.row(all ? i : sample.positions[i]);
+      }
+      return class_pair_products(x, p);
+    }
+    const auto weigh = [&](Index at, Index n, Lines<double> out) {
+      for (Index s = 0; s < count; ++s) {
+        const auto [a, b] = terms[first + s];
+        for (Index i = 0; i < n; ++i) {
+          const Index row = all ? at + i : sample.positions[at + i];
+          out[s][i] =
+              stands_for * (all ? 1 : sample.factors[at + i]) * c(row, a) * (pairs ? c(row, b) : 1);
+        }
+      }
+    };
+    return gram(all ? pool : pool.with_rows(std::move(drawn_rows)),
+                {.columns = columns,
+                 .x_shift = data_or_null(shift),
+                 .nonzeros = nonzeros_,
+                 .single = pass_->single() && classes > 1 && !pairs,
+                 .sets = count,
+                 .weigh = weigh});
+  };
+  if (all) return products(0, sets(coupling), {});
+  if (pairs && !draws_each_set(columns.count, coupling)) {
+    return products(0, sets(coupling),
+                    (c.rowwise().sum().cwiseAbs2() - c.rowwise().squaredNorm()).cwiseMax(0));
+  }
+  std::vector<Matrix> result(terms.size());
+  parallel_for(Index(terms.size()), [&](Index s) {
+    const auto [a, b] = terms[s];
+    result[s] = std::move(
+        products(s, 1, pairs ? Vector(c.col(a).cwiseProduct(c.col(b))) : Vector(c.col(a)))[0]);
+  });
+  return result;
+}
+
+}  // namespace lineal
