@@ -65,7 +65,10 @@ def excess(model, X, y):
         best = lineal.LogisticRegression(C=1 / (m * a * (2 - r)), l1_ratio=r / (2 - r), tol=1e-5)
     else:
         best = lineal.ElasticNet(a * (2 - r) / 2, l1_ratio=r / (2 - r))
-    found, least = (np.dot(objective(fit, X, y), [1, r * a, (1 - r) * a]) for fit in (model, best.fit(X, y)))
+    found, least = (
+        np.dot(objective(fit, X, y), [1, r * a, (1 - r) * a])
+        for fit in (model, best.set_params(fit_intercept=model.fit_intercept).fit(X, y))
+    )
     return found / least - 1
 
 
@@ -279,3 +282,29 @@ def test_wide_dense_data_converges_in_few_epochs(loss):
         assert_allclose(model.coef_, lineal.LogisticRegression(C=1 / 8, multi_class="ovr").fit(X, y).coef_, atol=1e-4)
     else:
         assert excess(model, X + 3, y) < 1e-3
+
+
+@pytest.mark.parametrize("shape", [(100, 201), (100, 120), (300, 100)])
+@pytest.mark.parametrize("seed", range(5))
+def test_swings_under_uneven_weights_are_no_plateau(seed, shape):
+    X, y = problem(*shape, seed=seed)
+    weights = np.exp(2 * np.random.default_rng(seed).standard_normal(len(y)))
+    fits = GDRegressor(alpha=0.03, random_state=0), lineal.Ridge(0.03 * weights.sum())
+    found, least = (
+        np.average((fit.fit(X, y, weights).predict(X) - y) ** 2, weights=weights) + 0.03 * np.sum(fit.coef_**2)
+        for fit in fits
+    )
+    assert found < 1.02 * least
+
+
+@pytest.mark.parametrize("ones", [False, True])
+@pytest.mark.parametrize("ratio", [0, 1])
+@pytest.mark.parametrize("batch", ["auto", 1, "full"])
+@pytest.mark.parametrize("loss", ["squared", "softmax"])
+def test_no_intercept_on_columns_far_from_zero(loss, batch, ratio, ones):
+    X, y = problem(1000, 20, classes=LOSSES[loss])
+    X = np.c_[X + 100, np.ones((1000, int(ones)))]
+    model = model_for(loss, batch_size=batch, alpha=1e-2, l1_ratio=ratio, fit_intercept=False, random_state=0).fit(X, y)
+    assert excess(model, X, y) < 2e-3
+    assert not np.any(model.intercept_)
+    assert (model.coef_ == 0).any() == bool(ratio)

@@ -118,6 +118,7 @@ def test_interrupt_leaves_the_earlier_model(model):
     )
     values = np.random.default_rng(0).standard_normal(20_002_000)
     endless = np.lib.stride_tricks.sliding_window_view(values, 300)  # 6 billion cells in 160 MB
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     timer = threading.Timer(0.7, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
         timer.start()

@@ -258,3 +258,15 @@ def test_wide_ridge_path_reuses_its_products(density):
     path = lineal.regularization_path(lineal.Ridge(), X if density == 1 else sparse.csr_array(X), y, 12)
     for alpha, coef in zip(path.grid, path.coefs, strict=True):
         assert_allclose(coef, ridge(X, y, alpha)[0], atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "scoring", ["roc_auc_ovo", "roc_auc_ovr", "f1_macro", "v_measure_score", "neg_mean_absolute_error"]
+)
+def test_named_scorers_follow_scikit_learn_when_a_fold_lacks_a_class(scoring):
+    X, codes = problem(90, 4, classes=3)
+    codes[:30] = np.minimum(codes[:30], 1)
+    y, settings = np.array([0, 10, 80])[codes], {"Cs": [0.1, 1.0], "cv": KFold(3), "scoring": scoring, "tol": 1e-10}
+    theirs = linear_model.LogisticRegressionCV(use_legacy_attributes=False, l1_ratios=(0.0,), **settings)
+    assert_allclose(LogisticRegressionCV(**settings).fit(X, y).scores_, theirs.fit(X, y).scores_, atol=1e-6)

@@ -94,3 +94,15 @@ def test_warm_start_begins_the_schedule_again():
     second = SGDRegressor(max_iter=2, **IN_ORDER).fit(X, y, first.coef_, first.intercept_)
     assert_array_equal(first.set_params(warm_start=True).fit(X, y).coef_, second.coef_)
     assert first.t_ == second.t_ == 201
+
+
+@pytest.mark.parametrize("class_weight", [{0: 5}, "balanced"])
+@pytest.mark.parametrize("loss", ["log_loss", "hinge"])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_class_weights_follow_scikit_learn(classes, loss, class_weight):
+    X, y = problem(200, 5, classes=classes)
+    settings = {"class_weight": class_weight, "learning_rate": "constant", "max_iter": 3, **IN_ORDER}
+    fits = [module.SGDClassifier(loss, **settings).fit(X, y) for module in (lineal, linear_model)]
+    assert_allclose(*map(theta_of, fits), atol=1e-9)
+    if class_weight != "balanced":
+        assert_allclose(*(theta_of(fit.partial_fit(X, y)) for fit in fits), atol=1e-9)

@@ -137,6 +137,9 @@ void bind_descent(py::module_& m) {
            })
       .def("advanced", &advance);
 
+  m.def("has_orthogonal_rows", [](const ColumnStatistics& statistics, const HeldDataset& rows) {
+    return has_orthogonal_rows(statistics, rows.data);
+  });
   py::class_<AutomaticDescent>(m, "AutomaticDescent", py::module_local())
       .def(py::init([](const Batches& batches, const Matrix& start, const PenaltySpec& spec,
                        const ColumnStatistics& statistics, double mean_weight, int threads) {

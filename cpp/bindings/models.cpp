@@ -59,6 +59,7 @@ void bind_models(py::module_& m) {
   m.def("sigmoid_loss", &sigmoid_loss);
   m.def("hinge_loss", &hinge_loss);
   m.def("softmax_loss", &softmax_loss);
+  m.def("weighted_positives", &weighted_positives);
   m.def("predict", &predict_rows);
 }
 

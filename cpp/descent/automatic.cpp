@@ -1,8 +1,19 @@
 #include "descent/automatic.hpp"
 
 #include "core/random.hpp"
+#include "solver/tied_step.hpp"
 
 namespace lineal {
+
+bool has_orthogonal_rows(const ColumnStatistics& statistics, const Dataset& data) {
+  double squares = data.weights ? 0 : double(data.rows.count);
+  for (Index i = 0; data.weights && i < data.rows.count; ++i) {
+    squares += data.weights[data.rows[i]] * data.weights[data.rows[i]];
+  }
+  const double rows = statistics.weight * statistics.weight / squares;  // as uneven weights count
+  const Vector& variance = statistics.variance;
+  return variance.sum() * variance.sum() > 1.5 * rows * variance.squaredNorm();
+}
 
 AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistics& statistics,
                                    Penalty penalty, const Matrix& start, double mean_weight,
@@ -21,39 +32,43 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   const double l2 = penalty_.l2[0], pull = l2 * double(data.rows.count) / double(batches.size);
   const bool sparse = data.x->sparse();
   // Dual steps converge fast under a strong penalty, or if the rows are nearly orthogonal.
-  const Vector squares = variance + double(sparse || !batches.intercept) * mean.square();
+  mean_square_ = (variance + double(sparse) * mean.square()).sum();
   const double bound = batches.loss->curvature_bound();
-  const bool strong = batches.scale * bound * squares.sum() < 8 * pull;
-  const bool orthogonal =
-      squares.sum() * squares.sum() > 2.0 * data.rows.count * squares.squaredNorm();
   dual_ = !stream && !full && batches.by_rows() && start.isZero(0) && l2 > 0 &&
-          penalty_.l1.isZero(0) && (penalty_.l2.array() == l2).all() &&
-          (sparse ? strong : orthogonal && batches.intercept && std::isfinite(bound));
-  mean_square_ = squares.sum();
+          penalty_.l1.isZero(0) && (penalty_.l2.array() == l2).all() && std::isfinite(bound) &&
+          (sparse ? batches.scale * bound * mean_square_ < 8 * pull
+                  : batches.intercept && has_orthogonal_rows(statistics, data));
+  tied_ = !batches.intercept && (full || !sparse || !batches.by_rows()) &&
+          (mean.square() / (variance + mean.square() + 1e-300)).sum() > 1;
+  const bool centres = batches.intercept || tied_;
   // Centring fills a sparse column, so only mostly full ones get it. Whole-data steps are dense
   // anyway, and centre the gradient instead.
-  shift_ = !batches.intercept || (dual_ && sparse) ? Vector::Zero(cols_)
-           : full ? Vector((mean.square() > 1e4 * variance).select(mean, 0))
-           : data.x->sparse()
-               ? Vector((mean.square() > (batches.by_rows() ? 9 : 0.5) * variance).select(mean, 0))
-               : statistics.mean;
+  const double far = full ? 1e4 : !sparse ? -1 : batches.by_rows() ? 9 : 0.5;
+  shift_ = (mean.square() > far * variance).select(mean, 0);
+  if (!centres || (dual_ && sparse)) shift_.setZero();
   const Vector offset = statistics.mean - shift_;
   // Cross-entropy is at its most curved only where the classes are even.
   row_curvature_ = std::min(bound, 1.0) * (batches.loss->is_quadratic() ? 1 : 0.5);
   curvature_.resize(cols_ + 1);
-  curvature_ << statistics.variance + double(!(full && batches.intercept)) * offset.cwiseAbs2(),
-      double(batches.intercept);
+  curvature_ << statistics.variance + double(!(full && centres)) * offset.cwiseAbs2(),
+      double(centres);
+  // A constant column stands in for the intercept, and must be free to move.
+  if (tied_)
+    curvature_.head(cols_) = (variance > 0).select(curvature_.head(cols_), 1e-12 * mean.square());
   curvature_ *= batches.scale * row_curvature_;
   metric_ = curvature_;
   metric_.head(cols_) += penalty_.l2;
   metric_ = inverse_or_zero(metric_);
   move_origin(theta_, shift_, 1);
-  if (shift_.isZero(0)) shift_.resize(0);
-  if (full || !batches.by_rows()) pass_.emplace(batches.staged, shift_, outputs_);
+  if (shift_.isZero(0) && !tied_) shift_.resize(0);
+  if (full || !batches.by_rows() || tied_) {
+    pass_.emplace(batches.staged, shift_.isZero(0) ? Vector() : shift_, outputs_);
+  }
   if (full) {
-    const Vector centre = batches.intercept ? offset : Vector();
+    const Vector centre = centres ? offset : Vector();
     accelerated_.emplace(theta_, curvature_, centre,
-                         std::clamp(largest_eigenvalue(centre), 1.0, cols_ + 1.0));
+                         std::clamp(largest_eigenvalue(centre), 1.0, cols_ + 1.0),
+                         tied_ ? statistics.mean : Vector());
     return;
   }
 
@@ -70,7 +85,7 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
                         : data.rows.count < 64 ? trace
                                                : std::min(trace, largest_eigenvalue({}));
   rate_ = first_rate_ = 1 / (shared * (1 - 1 / size) + 2 * trace / size);
-  if (batches.by_rows()) rarity_.setOnes(cols_);
+  if (!pass_) rarity_.setOnes(cols_);
   if (batches.by_rows() && data.x->sparse()) {
     rarity_.setZero();
     const Compressed& matrix = data.x->sparse()->by_row();
@@ -171,6 +186,7 @@ void AutomaticDescent::correct(Index row, double* residuals, Index stride, doubl
 
 Matrix AutomaticDescent::in_user_units(Matrix theta) const {
   move_origin(theta, shift_, -1);
+  if (tied_) theta.col(cols_).setZero();
   return theta;
 }
 
@@ -216,25 +232,36 @@ double AutomaticDescent::steps_by_tiles(double* path) {
     rate = rate_at(batch);
     if (rate != std::exchange(shrunk_at, rate)) {
       step = rate * metric_;
-      threshold.head(cols_) = step.head(cols_).cwiseProduct(penalty_.l1);
-      shrink.head(cols_) = (1 + step.head(cols_).cwiseProduct(penalty_.l2).array()).inverse();
+      if (!tied_) {
+        threshold.head(cols_) = step.head(cols_).cwiseProduct(penalty_.l1);
+        shrink.head(cols_) = (1 + step.head(cols_).cwiseProduct(penalty_.l2).array()).inverse();
+      }
     }
     batches_.select(batch, *pass_);
     pass_->run(theta_, Pass::kGradient, derive, sums);
     total += sums.totals.sum();
     const double per_batch = row_scale_ / double(batches_.size), counted = batch >= unaveraged;
-    double* __restrict w = theta_.data();
-    double* __restrict mean = mean_gradient_.data();
-    double* __restrict sum = average.data();
-    for_each_parameter(outputs_, cols_ + 1, [&, change = sums.gradient.data()](Index at, Index j) {
-      const double gradient = per_batch * change[at] + remembered * mean[at];
-      w[at] = soft_threshold(w[at] - step[j] * gradient, threshold[j]) * shrink[j];
-      mean[at] += per_row * change[at];
-      sum[at] += counted * w[at];
-    });
+    const double summed = tied_ ? 0 : counted;
+    {
+      double* __restrict w = theta_.data();
+      double* __restrict mean = mean_gradient_.data();
+      double* __restrict sum = average.data();
+      for_each_parameter(
+          outputs_, cols_ + 1, [&, change = sums.gradient.data()](Index at, Index j) {
+            const double gradient = per_batch * change[at] + remembered * mean[at];
+            w[at] = soft_threshold(w[at] - step[j] * gradient, threshold[j]) * shrink[j];
+            mean[at] += per_row * change[at];
+            sum[at] += summed * w[at];
+          });
+    }
+    if (tied_) {
+      tied_step(theta_, step, shift_, penalty_);
+      average += counted * theta_;
+    }
     if (path) path = std::copy_n(in_user_units(theta_).data(), theta_.size(), path);
   }
   average = (theta_.array() == 0).select(0, average / double(count - unaveraged));
+  if (tied_ && !penalty_.l1.isZero(0)) average = theta_;  // those zeros would break the tie
   const auto size = [&](const Matrix& v) { return v.colwise().squaredNorm().dot(curvature_); };
   if (average_.size()) signal_ = size(average - average_) / (size(theta_ - average) + 1e-300);
   if (!remembers_) theta_ = average;

@@ -12,6 +12,9 @@
 
 namespace lineal {
 
+// Whether the centred rows are few beside the columns that vary, which suits dual steps.
+bool has_orthogonal_rows(const ColumnStatistics& statistics, const Dataset& data);
+
 class AutomaticDescent {
  public:
   // `statistics` are of all rows seen. If `stream_rows` is not negative, the batches are the next
@@ -61,6 +64,7 @@ class AutomaticDescent {
   std::optional<Pass> pass_;
   Index epochs_ = 0;
   bool remembers_ = false, dual_ = false;
+  bool tied_ = false;  // see tied_step.hpp
   double rate_ = 0, first_rate_ = 0, last_value_ = kInfinity;
 };
 

@@ -11,17 +11,6 @@ struct HingeLoss final : Loss {
     return {shortfall >= 0 ? -sign : 0, (shortfall + std::abs(shortfall)) / 2};
   }
 
-  void derive(const Tile& tile) const override {
-    for (Index k = 0; k < outputs; ++k) {
-      for (Index i = 0; i < tile.rows.count; ++i) {
-        const Term term = derive_score(tile.scores[k][i], &tile.targets[0][i], k);
-        tile.totals[k] += tile.weights[i] * term.loss;
-        tile.scores[k][i] = tile.weights[i] * term.slope;
-        if (tile.curvature.data) tile.curvature[k][i] = 0;
-      }
-    }
-  }
-
   double curvature_near(double) const override { return kInfinity; }
 };
 

@@ -17,8 +17,17 @@ class Loss {
   const Index first_class;  // of a classifier: output k stands for the class first_class + k
 
   // Replaces the scores with the weighted loss's derivatives, fills the diagonal of its second
-  // derivatives if the tile asks, and adds the weighted loss to the tile's totals.
-  virtual void derive(const Tile& tile) const = 0;
+  // derivatives if the tile asks, and adds the weighted loss to the tile's totals. This version is
+  // enough for gradient descent on one target or label: it is not vectorised, and has no curvature.
+  virtual void derive(const Tile& tile) const {
+    for (Index k = 0; k < outputs; ++k) {
+      for (Index i = 0; i < tile.rows.count; ++i) {
+        const Term term = derive_score(tile.scores[k][i], &tile.targets[0][i], k);
+        tile.totals[k] += tile.weights[i] * term.loss;
+        tile.scores[k][i] = tile.weights[i] * term.slope;
+      }
+    }
+  }
 
   // The same for output k of one row of weight 1, where the outputs are independent.
   struct Term {
@@ -58,5 +67,9 @@ std::shared_ptr<Loss> sigmoid_loss(Index outputs, Index first_class);
 std::shared_ptr<Loss> hinge_loss(Index outputs, Index first_class);
 
 std::shared_ptr<Loss> softmax_loss(Index classes);
+
+// Of a loss with an output for each class: the rows of class k count factors[k] times in output k,
+// and once in the others.
+std::shared_ptr<Loss> weighted_positives(std::shared_ptr<Loss> plain, Vector factors);
 
 }  // namespace lineal

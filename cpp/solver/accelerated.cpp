@@ -1,10 +1,14 @@
 #include "solver/accelerated.hpp"
 
+#include "solver/tied_step.hpp"
+
 namespace lineal {
 
-Accelerated::Accelerated(const Matrix& start, Vector curvature, Vector mean, double lipschitz)
+Accelerated::Accelerated(const Matrix& start, Vector curvature, Vector mean, double lipschitz,
+                         Vector tie)
     : curvature_(std::move(curvature)),
       mean_(std::move(mean)),
+      tie_(std::move(tie)),
       probe_(start),
       lipschitz_(lipschitz) {
   move_origin(probe_, mean_, 1);
@@ -34,7 +38,11 @@ void Accelerated::step(Matrix gradient, const Penalty& penalty) {
     }
   }
   last_iterate_ = iterate_;
-  for (Index j = 0; j <= cols; ++j) {
+  if (tie_.size()) {
+    const Vector steps = inverse_or_zero(lipschitz_ * curvature_);
+    tied_step(iterate_ = probe_ - gradient * steps.asDiagonal(), steps, tie_, penalty);
+  }
+  for (Index j = 0; j <= cols && tie_.size() == 0; ++j) {
     const Shrinkage shrinkage = penalty[j];
     for (Index k = 0; k < gradient.rows() && (curvature_[j] > 0 || j < cols); ++k) {
       iterate_(k, j) = shrinkage.minimise(probe_(k, j), gradient(k, j), lipschitz_ * curvature_[j]);

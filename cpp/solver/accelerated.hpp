@@ -10,8 +10,10 @@ namespace lineal {
 class Accelerated {
  public:
   // `curvature` has one entry for each column and the intercept; 0 leaves that parameter alone.
-  // `mean` may be empty. `lipschitz` is a first guess at the scaled Hessian's norm.
-  Accelerated(const Matrix& start, Vector curvature, Vector mean, double lipschitz = 1);
+  // `mean` may be empty. `lipschitz` is a first guess at the scaled Hessian's norm. Unless `tie` is
+  // empty, the centred intercept stays tie . w.
+  Accelerated(const Matrix& start, Vector curvature, Vector mean, double lipschitz = 1,
+              Vector tie = {});
 
   Matrix probe() const { return uncentred(probe_); }  // where the next gradient is wanted
   Matrix iterate() const { return uncentred(iterate_); }
@@ -22,7 +24,7 @@ class Accelerated {
  private:
   Matrix uncentred(Matrix theta) const;
 
-  Vector curvature_, mean_;
+  Vector curvature_, mean_, tie_;
   Matrix probe_, iterate_, last_probe_, last_gradient_, last_iterate_;
   double lipschitz_, momentum_ = 1;
 };

@@ -1,6 +1,7 @@
 """What the cross-validated estimators share: the search over folds, and the choice."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
@@ -47,9 +48,9 @@ class Search:
     def best(self, rule: str, strengths: Floats, fold: int | None = None) -> tuple[int, int]:
         """The places of the ratio and the strength. `strengths` rise with the penalty."""
         scores = self.scores if fold is None else self.scores[fold : fold + 1]
-        mean = scores.mean(axis=0)
-        if np.isnan(mean).all():
-            raise ValueError("Every cross-validation score is NaN: the scorer is undefined on some fold.")
+        scores = scores[~np.isnan(scores).all(axis=(1, 2))]  # such as an AUC on a fold of one class
+        if not len(scores) or np.isnan(mean := scores.mean(axis=0)).all():
+            raise ValueError("The cross-validation scores are NaN: the scorer is undefined on these folds.")
         ratio, place = map(int, np.unravel_index(np.nanargmax(mean), mean.shape))
         if rule == "1se" and len(scores) > 1:
             error = scores[:, ratio, place].std(ddof=1) / np.sqrt(len(scores))
@@ -117,23 +118,16 @@ def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any) -> Callable[[F
     if scoring == "neg_log_loss":
         return lambda thetas: [-_folds.errors(model, test, theta) for theta in thetas]
     scorer, weights = get_scorer(scoring), test.own_weights()
-    if len(test.classes) and isinstance(scoring, str):  # the second class is positive, whatever its label
-        test, weights = _with_every_class(replace(test, classes=np.arange(len(test.classes))))
     y = test.classes[test.own_targets()] if len(test.classes) else test.own_targets()
-    takes_weights = "sample_weight" in signature(getattr(scorer, "_score_func", scorer)).parameters
-    options = {"sample_weight": weights} if weights is not None and takes_weights else {}
-    if type(scorer).__module__.startswith("sklearn.metrics"):  # these only hand X back to the model
-        rows, test = RowView(test.dataset), replace(test, features=replace(test.features, kept=None))
-    else:
+    metric = getattr(scorer, "_score_func", None)  # if it is one of scikit-learn's
+    accepted = signature(metric or scorer).parameters
+    options = {"sample_weight": weights} if weights is not None and "sample_weight" in accepted else {}
+    if metric is None:
         rows = _safe_indexing(X, test.indices)
+    else:  # those only hand X back to the model
+        rows, test = RowView(test.dataset), replace(test, features=replace(test.features, kept=None))
+        if len(test.classes) and "labels" in accepted:  # a fold may lack a class
+            positive = {"pos_label": test.classes[-1]} if len(test.classes) == 2 and "pos_label" in accepted else {}
+            scorer = copy(scorer)
+            scorer._kwargs = {"labels": test.classes} | positive | scorer._kwargs
     return lambda thetas: [scorer(model._holding(test, theta), rows, y, **options) for theta in thetas]
-
-
-def _with_every_class(test: LocalRows) -> tuple[LocalRows, Floats | None]:
-    """Metrics learn the classes from y, so each absent one gets a row of weight 0. Returns the weights too."""
-    absent = np.flatnonzero(np.bincount(test.own_targets(), minlength=len(test.classes)) == 0)
-    weights = test.own_weights()
-    if not len(absent) or test.indices is None:
-        return test, weights
-    weights = np.append(np.ones(len(test.indices)) if weights is None else weights, np.zeros(len(absent)))
-    return test.subset(np.append(test.indices, [np.argmax(test.y == code) for code in absent])), weights

@@ -42,7 +42,7 @@ class DescentModel(LinearModel):
     def _read_validation(self, features: Features, y: Data, training: LocalRows) -> LocalRows:
         raise NotImplementedError
 
-    def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
+    def _loss(self, classes: Array, target_shape: tuple[int, ...], rows: LocalRows | None = None) -> core.Loss:
         raise NotImplementedError
 
     def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
@@ -118,7 +118,7 @@ class DescentModel(LinearModel):
         every_column = warm or settings.record_path or X_val is not None or coef_init is not None
         rows = self._read(X, y, sample_weight, threads, every_column=every_column)
         rows, validation = self._hold_out(rows, settings, X_val, y_val, seed)
-        loss, features = self._loss(rows.classes, rows.target_shape), rows.features
+        loss, features = self._loss(rows.classes, rows.target_shape, rows), rows.features
         theta = self._start(warm, (loss.outputs, features.cols + 1), coef_init, intercept_init)
         t = self._updates if warm and not settings.sgd else 0
         descent = Descent(settings, rows, loss, self.fit_intercept, theta, t, seed, validation)
@@ -165,7 +165,7 @@ _first_draw = lru_cache(_draw)  # seeding a generator takes longer than a small 
 
 
 def _seed(random_state: Any) -> int:
-    return _first_draw(random_state) if isinstance(random_state, Integral) else _draw(random_state)
+    return _first_draw(int(random_state)) if isinstance(random_state, Integral) else _draw(random_state)
 
 
 def _solver_name(settings: Settings, batches: int, rows: int) -> str:

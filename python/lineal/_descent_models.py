@@ -10,7 +10,7 @@ from lineal._base import Classifier, Regressor
 from lineal._features import Features
 from lineal._native import core
 from lineal._online import OnlineModel
-from lineal._training import LocalRows, local_rows, read_classification, read_regression
+from lineal._training import LocalRows, local_rows, read_classification, read_regression, require_two_weighted_classes
 from lineal._types import Array, Data
 
 _NO_CLASSES = np.empty(0)
@@ -26,7 +26,7 @@ class DescentRegressor(Regressor, OnlineModel):
             raise ValueError("y_val must have as many targets as y.")
         return local_rows(features, targets, None, training.threads)
 
-    def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
+    def _loss(self, classes: Array, target_shape: tuple[int, ...], rows: LocalRows | None = None) -> core.Loss:
         return core.squared_loss(target_shape[0] if target_shape else 1)
 
     def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
@@ -46,14 +46,19 @@ class DescentClassifier(Classifier, OnlineModel):
     multi_class = "ovr"
 
     def _read(self, X: Data, y: Data, sample_weight: Data, threads: int, *, every_column: bool) -> LocalRows:
-        return read_classification(X, y, sample_weight, self.class_weight, threads, every_column=every_column)
+        rows = read_classification(X, y, sample_weight, None, threads, every_column=every_column)
+        return require_two_weighted_classes(rows.with_class_weight(self._weight_of_rows(rows.classes)))
+
+    def _weight_of_rows(self, classes: Array) -> Any:
+        """The class weights that count in every output."""
+        return self.class_weight
 
     def _read_validation(self, features: Features, y: Data, training: LocalRows) -> LocalRows:
         codes = _targets.read_known_labels(y, features.rows, training.classes)
         rows = local_rows(features, codes, None, training.threads, classes=training.classes)
-        return rows.with_class_weight(self.class_weight)
+        return rows.with_class_weight(self._weight_of_rows(rows.classes))
 
-    def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
+    def _loss(self, classes: Array, target_shape: tuple[int, ...], rows: LocalRows | None = None) -> core.Loss:
         if len(classes) == 2:
             return core.sigmoid_loss(1, 1)
         return core.sigmoid_loss(len(classes), 0) if self.multi_class == "ovr" else core.softmax_loss(len(classes))
@@ -88,6 +93,7 @@ class DescentClassifier(Classifier, OnlineModel):
                     "class_weight 'balanced' is not supported for partial_fit, which cannot know the "
                     "classes' sizes. Pass a dict."
                 )
+        if self._weight_of_rows(known) is not None:
             factors = _targets.class_factors(self.class_weight, known, np.ones(len(known)))[codes]
             weights = factors if weights is None else factors * weights
         return self._partial_fit(features, codes, weights, known, started)

@@ -71,7 +71,7 @@ class Settings:
         unaveraged = -1 if self.average_from is None else max(0, self.average_from - 1 - t)
         return core.SgdMemory(unaveraged, *((average["sum"], average["count"]) if average else (None, 0)))
 
-    def rows_per_batch(self, rows: int, features: Features) -> int:
+    def rows_per_batch(self, rows: int, features: Features, orthogonal: bool = False) -> int:
         if self.batch_size == "full":
             return rows
         if not isinstance(self.batch_size, str):
@@ -81,7 +81,7 @@ class Settings:
         size, source = max(1, min(rows // 16, max(rows // 1000, 8), 1024)), features.source
         if features.is_sparse and isinstance(source, core.Source):  # a batch must pay for touching every column
             return size if size * source.entries / features.rows >= 4 * features.cols else 1
-        return size if features.cols < 2 * rows or self.l1 > 0 or self.l2 == 0 else 1
+        return 1 if orthogonal and self.l1 == 0 and self.l2 > 0 else size
 
 
 def step_sizes(schedule: Schedule, first: int, count: int) -> Floats:
@@ -146,7 +146,13 @@ class Descent:
     def __post_init__(self) -> None:
         settings, rows = self.settings, self.rows
         count = rows.dataset.rows
-        self.batches = self._batches(rows, settings.rows_per_batch(count, rows.features))
+        with rows.explaining():
+            automatic = settings.schedule is None
+            self.statistics = rows.dataset.statistics(rows.threads) if automatic or settings.standardize else None
+        orthogonal = bool(
+            self.intercept and self.statistics and core.has_orthogonal_rows(self.statistics, rows.dataset)
+        )
+        self.batches = self._batches(rows, settings.rows_per_batch(count, rows.features, orthogonal))
         self.mean_weight = rows.weight / count if settings.normalise_weights else 1
         self.rate_factor = 1.0
         self.penalty, self.memory = settings.penalty(rows.features), settings.sgd_memory(self.t)
@@ -154,9 +160,6 @@ class Descent:
         self.start_loss = max(
             self.zero_loss, self._mean_loss(self.batches, self.theta, 4096) if self.theta.any() else 0
         )
-        with rows.explaining():
-            automatic = settings.schedule is None
-            self.statistics = rows.dataset.statistics(rows.threads) if automatic or settings.standardize else None
         if self.statistics is not None and automatic:
             self.automatic = core.AutomaticDescent(
                 self.batches, self.theta, self.penalty, self.statistics, self.mean_weight, rows.threads
@@ -220,7 +223,7 @@ class Descent:
         plateau = settings.plateau() if settings.plateau else None
         patience = Plateau(stopping.patience, stopping.tol, cumulative=True) if stopping else None
         held_out = self._batches(self.validation, 1) if self.validation else None
-        best, lowest, earlier = (self.theta, 0.0), inf, inf
+        best, lowest, earlier, last = (self.theta, 0.0), inf, inf, inf
         share = self.rows.weight / self.rows.dataset.rows / self.mean_weight  # 1 if the weights are normalised
         for epoch in range(settings.max_epochs):
             total, penalty, rate = self._epoch()
@@ -240,6 +243,10 @@ class Descent:
                 lowest, self.best_epoch = score, epoch
                 if stopping:
                     best = self.result.copy(), penalty
+            # Automatic steps shorten until the objective settles, so its swings are no plateau.
+            swing, last = abs(objective - last), objective
+            if plateau and settings.schedule is None and swing > plateau.calm(objective) + 1e-12 * self.start_loss:
+                plateau.waited = -1
             self.converged = bool(plateau and plateau.reached(objective)) | bool(patience and patience.reached(checked))
             if self.converged and settings.cuts_rate and rate > 1e-6:
                 self.rate_factor /= 5

@@ -174,10 +174,11 @@ def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
 
 def _read_polars(X: Data, allow_empty: bool) -> Features:
     _require_shape(X.shape, allow_empty)
-    if len(X) < _SHORT_TABLE and len(dtypes := set(map(type, X.dtypes))) == 1 and dtypes.pop().is_float():
+    if len(X) < _SHORT_TABLE and len(set(map(type, dtypes := X.dtypes))) == 1 and dtypes[0].is_float():
         array = X.to_numpy()
         return Features(array, len(X), X.width, array.dtype == np.float32, X.columns)
-    return _from_chunks([[chunk.to_numpy() for chunk in column.get_chunks()] for column in X], len(X), X.columns)
+    columns = (column.cast(float) if type(column.dtype).__name__.endswith("Int128") else column for column in X)
+    return _from_chunks([[part.to_numpy() for part in column.get_chunks()] for column in columns], len(X), X.columns)
 
 
 def _read_table(table: "nw.DataFrame[Any]", allow_empty: bool) -> Features:

@@ -39,7 +39,8 @@ class LinearRegression(SquaredLossModel):
     rank_ : int
         Of the centred X, decided on equilibrated columns. Only after a direct solve.
     singular_ : array
-        Of the centred and weighted X, computed when first read. Only after a direct solve.
+        Of the centred and weighted X, computed when first read. Only after a direct solve, and not always
+        for sparse X.
     """
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {"solver": one_of("auto", "svd")}

@@ -4,6 +4,7 @@ from functools import partial
 from math import inf
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from lineal import _targets, schedules
@@ -198,7 +199,8 @@ def _has_probabilities(model: "SGDClassifier") -> bool:
 class SGDClassifier(DescentClassifier, StochasticDescent):
     """Takes the parameters of scikit-learn's `SGDClassifier`, for the hinge and the log loss.
 
-    More than two classes are fitted one against the rest, all in the same passes.
+    More than two classes are fitted one against the rest, all in the same passes. A class's weight then counts
+    only against the rest, as in scikit-learn.
     """
 
     _rules: ClassVar[dict[str, Rule]] = SGD_RULES | {"loss": one_of("hinge", "log_loss")}
@@ -234,10 +236,19 @@ class SGDClassifier(DescentClassifier, StochasticDescent):
 
     loss: str
 
-    def _loss(self, classes: Array, target_shape: tuple[int, ...]) -> core.Loss:
-        if self.loss != "hinge":
-            return super()._loss(classes, target_shape)
-        return core.hinge_loss(1, 1) if len(classes) == 2 else core.hinge_loss(len(classes), 0)
+    def _loss(self, classes: Array, target_shape: tuple[int, ...], rows: LocalRows | None = None) -> core.Loss:
+        kind = core.hinge_loss if self.loss == "hinge" else core.sigmoid_loss
+        if len(classes) == 2:
+            return kind(1, 1)
+        if self.class_weight is None:
+            return kind(len(classes), 0)
+        totals = np.ones(len(classes)) if rows is None else rows.class_totals(rows.indices)
+        return core.weighted_positives(
+            kind(len(classes), 0), _targets.class_factors(self.class_weight, classes, totals)
+        )
+
+    def _weight_of_rows(self, classes: Array) -> Any:
+        return self.class_weight if len(classes) == 2 else None
 
     predict_proba = available_if(_has_probabilities)(DescentClassifier.predict_proba)
     predict_log_proba = available_if(_has_probabilities)(DescentClassifier.predict_log_proba)

@@ -71,6 +71,10 @@ class Plateau:
         self.record = inf
         self.waited = 0
 
+    def calm(self, value: float) -> float:
+        """The largest change that is only noise."""
+        return self.absolute + max(self.relative, 1e-3) * abs(value)
+
     def reached(self, value: float) -> bool:
         improved = self.record - value > self.absolute + self.relative * abs(value)
         self.waited = 0 if improved else self.waited + 1

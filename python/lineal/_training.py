@@ -166,6 +166,10 @@ def read_classification(
     features = _read_columns(X, threads, every_column)
     classes, codes = _targets.read_labels(y, features.rows)
     weights = _targets.read_weights(sample_weight, features.rows)
-    rows = local_rows(features, codes, weights, threads, classes=classes).with_class_weight(class_weight)
-    _targets.require_two_classes(classes, None if rows.weights is None else rows.class_totals())
+    rows = local_rows(features, codes, weights, threads, classes=classes)
+    return require_two_weighted_classes(rows.with_class_weight(class_weight))
+
+
+def require_two_weighted_classes(rows: LocalRows) -> LocalRows:
+    _targets.require_two_classes(rows.classes, None if rows.weights is None else rows.class_totals())
     return rows
