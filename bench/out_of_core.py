@@ -1,7 +1,6 @@
 """Trains on a Parquet set three times the size of a memory cap, beside the time to only read it."""
 
 import argparse
-import resource
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +9,7 @@ from time import perf_counter
 from typing import Any
 
 import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -34,13 +34,16 @@ def write(folder: Path, files: int) -> None:
 
 
 def measure(job: Callable[[], Any], cap: float | None) -> tuple[float, float, Any]:
-    """Seconds, peak resident megabytes and the result. The process may allocate no more than `cap` bytes."""
+    """Seconds, peak resident megabytes and the result, of a process whose resident memory may never pass `cap` bytes.
+
+    A limit on address space would also count what Arrow's allocator reserves and never touches.
+    """
 
     def capped() -> tuple[float, float, Any]:
-        if cap:
-            resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
         start = perf_counter()
         result = job()
+        if cap and 1e6 * peak_megabytes() > cap:
+            raise MemoryError(f"The peak of {peak_megabytes():.0f} MB is over the cap.")
         return perf_counter() - start, peak_megabytes(), result
 
     return forked(capped) or (np.inf, np.nan, None)
@@ -56,12 +59,12 @@ def objective(frame: Any, coef: np.ndarray, intercept: float) -> float:
 def race_dask_ml(frame: Any, ours: float, best: float, limit: float) -> None:
     from dask_ml.linear_model import LogisticRegression
 
-    X, y = frame[FEATURES].to_dask_array(), frame.label.to_dask_array()
-    X._chunks, y._chunks = (
-        ((ROWS_PER_FILE,) * frame.npartitions, (COLS,)),
-        ((ROWS_PER_FILE,) * frame.npartitions,),
+    parts = frame.to_delayed()
+    X, y = (
+        da.concatenate([da.from_delayed(part[name].to_numpy(), (ROWS_PER_FILE, *shape), dtype) for part in parts])
+        for name, shape, dtype in ((FEATURES, (COLS,), float), ("label", (), bool))
     )
-    for tol in (1e-1, 1e-3):
+    for tol in (1e3, 1e2, 1):  # on the gradient of the summed loss
         seconds, _, model = measure(
             lambda tol=tol: LogisticRegression(solver="lbfgs", tol=tol, max_iter=int(limit)).fit(X, y), None
         )

@@ -129,3 +129,17 @@ def test_parquet_with_text_labels(tmp_path):
 def test_others_say_so(model):
     with pytest.raises(TypeError, match="Dask"):
         model.fit(da.ones((10, 2)), da.arange(10) % 2)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"l1_ratio": 1, "C": 0.01}, {"multi_class": "ovr", "class_weight": "balanced"}]
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_partition_gives_a_start_that_saves_passes(classes, settings):
+    X, y = problem(24_000, 5, classes=classes, raw=True)
+    few, many = (
+        lineal.LogisticRegression(**settings).fit(da.from_array(X, (rows, -1)), da.from_array(y, rows))
+        for rows in (12_000, 4000)
+    )
+    assert many.report_.objective == pytest.approx(few.report_.objective, rel=1e-8)
+    assert many.report_.n_passes < few.report_.n_passes

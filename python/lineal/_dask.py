@@ -228,6 +228,18 @@ class LabelledPartitions(Rows):
     def variances(self) -> Floats:
         return self.statistics.variance
 
+    def pilot(self, model: Any) -> Floats | None:
+        """The fit on one partition, which saves several passes."""
+        parts = self.partitions.parts
+        if len(parts) < 4 or model.max_iter == 0:
+            return None
+        rough = dask.delayed(model._plain(type(model), tol=1e-4, max_iter=100), traverse=False)
+        task = dask.delayed(tasks.pilot)(
+            parts[len(parts) // 2], self.threads, self.classes, self.factors, rough, self.weight
+        )
+        theta: Floats | None = task.compute()
+        return theta
+
     def classification(self, loss: core.Loss, options: core.Options) -> core.Solver:
         mean, variance = self.unweighed.mean, self.unweighed.variance
         far = (mean**2 > 1000 * variance) & options.intercept

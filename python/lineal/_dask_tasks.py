@@ -107,6 +107,19 @@ def loss_sums(
     return core.part_sums(rows.dataset, loss, request, threads)
 
 
+def pilot(part: Part, threads: int, classes: Array, factors: Floats | None, model: Any, weight: float) -> Floats | None:
+    """The fit under this part's share of the penalty, unless it has too few rows of some class."""
+    rows = _read(part, threads, classes, factors)
+    if rows is None:
+        return None
+    rows.classes = classes
+    if rows.features.rows < 20 * len(classes) * rows.features.cols or not rows.class_totals().all():
+        return None
+    l1, l2 = (strength * rows.weight / weight for strength in model._strengths(weight)[:2])
+    result = model._solvers(rows, refine=False).solve(model._penalty(rows, l1, l2))
+    return None if result.separable else np.array(result.theta)
+
+
 def left_out_errors(part: Part, threads: int, family: tuple[Any, ...]) -> State | None:
     rows = _read(part, threads)
     return None if rows is None else {"sums": rows.leave_one_out(family, False)[0]}

@@ -59,7 +59,7 @@ class ExactModel(LinearModel):
 
     def _start(self, rows: Rows) -> Floats | None:
         if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None
+            return rows.pilot(self)
         theta = self._theta()
         classes = len(rows.classes)
         outputs = (1 if classes == 2 else classes) or int(np.prod(rows.target_shape))

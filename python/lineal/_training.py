@@ -36,6 +36,10 @@ class Rows:
         assert self.summary is not None
         return self.summary
 
+    def pilot(self, model: Any) -> Floats | None:
+        """Parameters to start from, where the solvers cannot find such themselves."""
+        return None
+
     def pass_cycles(self) -> float:
         """Roughly, of one gradient."""
         return self.features.cols**2
