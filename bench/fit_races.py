@@ -46,7 +46,7 @@ def elastic_net(task: Task, share: float, l1_ratio: float = 1.0) -> Race:
         task,
         adelie=peers.adelie(task, "gaussian", alpha, l1_ratio),
         celer=task.estimator("celer", "ElasticNet", **settings),
-        skglm=task.estimator("skglm", "ElasticNet", **settings),
+        skglm=peers.skglm(task, **settings),
     )
     contenders["sklearn"] = task.estimator(SKLEARN, "ElasticNet", max_iter=CAP, **settings)
     return task.race(lambda model: task.squared(model, alpha * l1_ratio, alpha * (1 - l1_ratio)), contenders)

@@ -57,7 +57,7 @@ class Pace:
 
     longest: float = 30  # on one call of a peer
     most_ratio: float = np.inf  # and no more than this many times ours
-    first_call: float = 8  # more, to import and compile
+    first_call: float = 0.5  # more
     repeats: float = 0.5
 
 

@@ -1,6 +1,6 @@
 """How the optional peers with interfaces of their own are asked for a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -29,7 +29,14 @@ def adelie(task: Task, family: str, alpha: float, l1_ratio: float) -> Contender:
         )
         return state.betas[-1].toarray(), state.intercepts[-1]
 
-    return Contender(run)
+    return Contender(run, warm_up=lambda: import_module("adelie"))
+
+
+def skglm(task: Task, **settings: Any) -> Contender:
+    def compile_kernels() -> None:
+        import_module("skglm").ElasticNet(**settings, tol=0.1).fit(task.X[:50], task.y[:50])
+
+    return replace(task.estimator("skglm", "ElasticNet", **settings), warm_up=compile_kernels)
 
 
 def glum(task: Task, **settings: Any) -> dict[str, Contender]:

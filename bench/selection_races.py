@@ -24,7 +24,7 @@ def l1_path(task: Task, l1_ratio: float = 1.0) -> Race:
 
     contenders = {
         "lineal": Contender(lambda tol: lineal.enet_path(task.X, y, tol=tol, **settings)[1]),
-        **installed(task, celer=Contender(celer)),
+        **installed(task, celer=Contender(celer, warm_up=lambda: import_module("celer"))),
         "sklearn": Contender(lambda tol: linear_model.enet_path(task.X, y, tol=tol, max_iter=CAP, **settings)[1]),
     }
 

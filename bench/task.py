@@ -69,4 +69,4 @@ class Task:
             kind = getattr(import_module(module), name)
             return self.fit(kind(**settings, **({} if value is None else {effort: value})))
 
-        return Contender(run, efforts)
+        return Contender(run, efforts, warm_up=lambda: import_module(module))
