@@ -79,7 +79,7 @@ FEATURES = {
 }
 
 
-def random_case(seed: int, number: int, cells: float) -> tuple[str, harness.Race]:
+def random_case(seed: int, number: int, cells: float, fewest: float = 0) -> tuple[str, harness.Race]:
     rng = np.random.default_rng([seed, number])
     name, feature = list(FEATURES.items())[number % len(FEATURES)]
     container = str(rng.choice(list(CONTAINERS)))
@@ -89,7 +89,7 @@ def random_case(seed: int, number: int, cells: float) -> tuple[str, harness.Race
         rows, cols = int(30 * (1e7 / 30) ** rng.random()), int(MOST_COLUMNS.get(container, 1e5) ** rng.random())
         words = max(1, min(cols // 4, int(200 ** rng.random())))
         size = (rows * (words + 2) + cols if is_sparse else rows * cols) * max(1, classes / 5)
-        if size <= feature.share * cells and rows >= 5 * classes and feature.allows(rows, cols):
+        if fewest <= size / feature.share <= cells and rows >= 5 * classes and feature.allows(rows, cols):
             break
     raw, dtype = feature.raw and not is_sparse and rng.random() < 0.3, str(rng.choice(["f8", "f8", "f4"]))
     settings = {"classes": classes, "targets": targets, "seed": int(rng.integers(2**31))}
@@ -107,13 +107,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=5 * len(FEATURES))
     parser.add_argument("--cells", type=float, default=3e7, help="the most numbers in a problem")
+    parser.add_argument("--fewest-cells", type=float, default=0, help="leave out smaller problems, up to 1e7")
     parser.add_argument("--most-ratio", type=float, default=20, help="stop a peer at this multiple of our time")
     parser.add_argument("--only", type=int, nargs="*", help="the numbers of the cases to run")
     arguments = parser.parse_args()
     pace = harness.Pace(longest=4, most_ratio=arguments.most_ratio, first_call=0.1, repeats=0.03)
     rows = []
     for number in arguments.only or range(arguments.cases):
-        label, race = random_case(arguments.seed, number, arguments.cells)
+        label, race = random_case(arguments.seed, number, arguments.cells, arguments.fewest_cells)
         outcome = harness.run(race, pace)
         seconds, rival = outcome.ours.seconds, outcome.peers[outcome.rival]
         line = f"| {label} | {1e3 * seconds:.2f} | {seconds / race.floor:.1f} | "

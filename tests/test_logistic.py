@@ -201,3 +201,17 @@ def test_no_iterations_give_the_null_model():
         model = LogisticRegression(max_iter=0).fit(X, y)
     assert_allclose(model.predict_proba(X)[:, 1], y.mean())
     assert model.n_iter_.tolist() == [0]
+
+
+@pytest.mark.parametrize("shape", [(600, 2500), (12_000, 40)])
+def test_weak_l1_penalty_on_rare_columns_and_many_classes(shape):
+    """A plain Newton step on such a column moves a score by hundreds."""
+    rng = np.random.default_rng(0)
+    rows, cols = shape
+    X = np.zeros(shape)
+    X[np.arange(rows)[:, None], (cols ** rng.random((rows, 3))).astype(int)] = rng.uniform(0.2, 1, (rows, 3))
+    X[5:, 20:40] = 0
+    X[np.arange(20), np.arange(20, 40)] = 1
+    y = rng.integers(0, 100 if cols > rows else 28, rows)
+    model = LogisticRegression(C=15, l1_ratio=1).fit(X if rows > cols else sparse.csc_array(X), y)
+    assert kkt_violation(model, X, y, 1 / (15 * rows), 0) < 1e-6

@@ -217,7 +217,7 @@ void bind_data(py::module_& m) {
            })
       .def("moments", [](const HeldDataset& d, bool with_root, int threads) {
         return run(threads, [&] {
-          Moments moments = compute_moments(d.data, false);
+          Moments moments = compute_moments(d.data, Precision::kDouble);
           if (with_root) add_root(moments, d.data);
           return moments;
         });

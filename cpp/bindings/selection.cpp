@@ -1,9 +1,9 @@
 #include "bindings/bindings.hpp"
 #include "data/polynomial.hpp"
+#include "data/row_products.hpp"
 #include "data/subset_moments.hpp"
 #include "model/count_above.hpp"
 #include "model/leave_one_out.hpp"
-#include "solver/row_space.hpp"
 
 namespace lineal {
 namespace {

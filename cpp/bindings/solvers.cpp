@@ -15,8 +15,10 @@ std::vector<std::vector<Fit>> solve_paths(const std::vector<Solver*>& solvers,
                                           bool side_by_side, int threads) {
   std::vector<std::vector<Fit>> fits(solvers.size());
   const auto walk = [&](Index s) {
-    for (const PenaltySpec& penalty : penalties.at(s))
+    for (Index left = Index(penalties.at(s).size()); const PenaltySpec& penalty : penalties[s]) {
+      solvers[s]->solves_ahead = --left;
       fits[s].push_back(solvers[s]->solve(penalty));
+    }
   };
   run(threads, [&] {
     if (side_by_side) return parallel_for(Index(solvers.size()), walk);
@@ -48,15 +50,15 @@ void bind_solvers(py::module_& m) {
           }));
 
   py::class_<Fit>(m, "Fit", py::module_local())
-      .def_readonly("theta", &Fit::theta)
-      .def_readonly("solver", &Fit::solver)
-      .def_readonly("objective", &Fit::objective)
-      .def_readonly("passes", &Fit::passes)
-      .def_property_readonly(
-          "gaps", [](const Fit& f) { return std::vector<double>(f.gaps.begin(), f.gaps.end()); })
-      .def_readonly("iterations", &Fit::iterations)
-      .def_readonly("converged", &Fit::converged)
-      .def_readonly("separable", &Fit::separable)
+      .def("outcome",
+           [](py::handle self) {
+             const Fit& f = self.cast<const Fit&>();
+             const py::array_t<double, py::array::f_style> theta({f.theta.rows(), f.theta.cols()},
+                                                                 f.theta.data(), self);
+             return py::make_tuple(theta, f.solver, f.objective, f.passes,
+                                   std::vector<double>(f.gaps.begin(), f.gaps.end()), f.iterations,
+                                   f.converged, f.separable);
+           })
       .def_readonly("rank", &Fit::rank)
       .def_readonly("row_products", &Fit::row_products);
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 #include <vector>
 
 namespace lineal {
 
 using Index = std::ptrdiff_t;
 using Indices = std::vector<Index>;
+using One = std::integral_constant<Index, 1>;  // a count that the compiler knows
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }

@@ -23,7 +23,13 @@ class Random {
   Index below(Index n) { return std::min(n - 1, Index(uniform() * double(n))); }
 
   void shuffle(Index* items, Index count) {
-    for (Index i = count - 1; i > 0; --i) std::swap(items[i], items[below(i + 1)]);
+    Index i = count - 1;
+    for (; i >= 65536; --i) std::swap(items[i], items[below(i + 1)]);
+    for (; i > 0; i -= 2) {  // half the bits choose evenly enough among so few
+      const std::uint64_t both = bits();
+      std::swap(items[i], items[(both >> 32) * (i + 1) >> 32]);
+      std::swap(items[i - 1], items[(both & 0xffffffff) * i >> 32]);
+    }
   }
 
  private:

@@ -58,22 +58,30 @@ Profile::Profile(const Source& source, const Dataset& data) : median(Vector::Zer
   }
   const Index stretch = columns.is_range() ? 512 : columns.count;
   Matrix sample(std::min(stretch, columns.count), n);  // one column for each row
-  Vector lower(sample.rows());
   for (Index first = 0; first < columns.count; first += stretch) {
     const Selection part = columns.slice(first, std::min(stretch, columns.count - first));
     source.copy(Selection::of(rows), part, nullptr, Block<double>{sample.data(), sample.rows(), 1});
     for (Index round = 0; round < n; ++round) {  // a sorting network, on all columns at once
       for (Index i = round % 2; i + 1 < n; i += 2) {
-        lower = sample.col(i).cwiseMin(sample.col(i + 1));
-        sample.col(i + 1) = sample.col(i).cwiseMax(sample.col(i + 1));
-        sample.col(i) = lower;
+        double* __restrict lower = &sample(0, i);
+        double* __restrict upper = &sample(0, i + 1);
+        for (Index j = 0; j < part.count; ++j) {
+          const double a = lower[j], b = upper[j];
+          lower[j] = std::min(a, b);
+          upper[j] = std::max(a, b);
+        }
       }
+    }
+    for (Index i = 0; i < n && !source.sparse(); ++i) {
+      const double *values = &sample(0, i), *middle = &sample(0, n / 2);
+      Index count = 0;
+      for (Index j = 0; j < part.count; ++j) count += values[j] != middle[j];
+      nonzeros += double(count) / n;
     }
     for (Index j = 0; j < part.count; ++j) {
       const double middle = median[part[j]] = sample(j, n / 2);
       const double range = sample(j, n - 1) - sample(j, 0);
       if (range > 0 && range < 1e-150) underflowing = part[j];
-      if (!source.sparse()) nonzeros += double((sample.row(j).array() != middle).count()) / n;
       if (std::abs(middle) > 8 * range) {
         if (shift.size() == 0) shift.setZero(source.cols);
         shift[part[j]] = middle;

@@ -9,7 +9,11 @@ namespace {
 
 template <class In, class Out>
 LINEAL_INLINE Out shifted(const char* address, double shift) {
-  return Out(double(read<In>(address)) - shift);
+  if constexpr (std::is_same_v<In, Out>) {
+    return read<In>(address) - Out(shift);
+  } else {
+    return Out(double(read<In>(address)) - shift);
+  }
 }
 
 // out[i] = line[picks[i]] - shift(picks[i])
@@ -65,8 +69,9 @@ void copy_array(const Array& a, Selection rows, Selection cols, const double* sh
     const char* line = a.data + cols[0] * a.col_bytes;
     const double origin = shift ? shift[cols[0]] : 0;
     const Index step = a.row_bytes;
-    for (Index i = 0; i < rows.count; ++i)
-      out(i, 0) = shifted<In, Out>(line + rows[i] * step, origin);
+    Out* __restrict to = out.data;
+    for (Index i = 0; i < rows.count; ++i, to += out.row_stride)
+      *to = shifted<In, Out>(line + rows[i] * step, origin);
     return;
   }
   // When this transposes, a band of rows stays in cache while its columns are written.
@@ -92,18 +97,20 @@ void copy_rows(Block<const T> x, Selection rows, Selection cols, const double* s
     const Index first = std::min(done, cols.count - width), last = width - L;
     T origin[kStretch];
     for (Index j = 0; j < width; ++j) origin[j] = shift ? T(shift[cols.first + first + j]) : T(0);
-    if (rows.is_range() && width <= 4 * L) {  // a short row in four vectors, with no inner loop
-      const Index at[] = {0, std::min(L, last), std::min(2 * L, last), last};
-      const Batch<T> origins[] = {load(origin), load(origin + at[1]), load(origin + at[2]),
-                                  load(origin + last)};
-      for (Index i = 0; i < rows.count; ++i) {
-        unroll<4>([&](int v) LINEAL_INLINE_LAMBDA {
-          (load(&x(rows.first + i, cols.first + first) + at[v]) - origins[v])
-              .store_unaligned(&out(i, first) + at[v]);
+    const auto copy_short = [&]<int V>() {  // with no inner loop
+      const auto at = [=](int v) LINEAL_INLINE_LAMBDA { return v == V - 1 ? last : v * L; };
+      Batch<T> origins[V];
+      unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { origins[v] = load(origin + at(v)); });
+      const T* from = &x(rows.first, cols.first + first);
+      T* to = &out(0, first);
+      for (Index i = 0, count = rows.count, step = x.row_stride, out_step = out.row_stride;
+           i < count; ++i, from += step, to += out_step) {
+        unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
+          (load(from + at(v)) - origins[v]).store_unaligned(to + at(v));
         });
       }
-      continue;
-    }
+    };
+    if (rows.is_range() && with_constant<6>(ceil_div(width, L), copy_short)) continue;
     for (Index i = 0; i < rows.count; ++i) {
       if (rows.list && i + kRowsAhead < rows.count) {
         prefetch(&x(rows[i + kRowsAhead], cols.first + first), width * sizeof(T));
@@ -151,15 +158,19 @@ class ArraySource final : public SourceOf<ArraySource> {
   std::optional<Block<const double>> view(double) const override { return as<double>(Dtype::f64); }
   std::optional<Block<const float>> view(float) const override { return as<float>(Dtype::f32); }
 
-  void locate(Selection rows, Prefetcher& ahead) const override {
+  void locate(Selection rows, Selection cols, Prefetcher& ahead) const override {
     if (rows.count == 0) return;
     if (by_columns) {
-      for (Index j = 0; j < cols; ++j) locate_column(a_, j, rows, ahead);
-    } else if (rows.is_range() && a_.row_bytes == cols * a_.item_size) {
+      if (cols.count > 1 && rows.is_range() && a_.col_bytes == rows.count * a_.item_size) {
+        return ahead.add(a_.data + cols.first * a_.col_bytes, cols.count * a_.col_bytes);
+      }
+      for (Index j = 0; j < cols.count; ++j) locate_column(a_, cols[j], rows, ahead);
+    } else if (rows.is_range() && a_.row_bytes == cols.count * a_.item_size) {
       ahead.add(a_.data + rows.first * a_.row_bytes, rows.count * a_.row_bytes);
     } else if (a_.col_bytes > 0 && a_.col_bytes < kCacheLine) {
       for (Index i = 0; i < rows.count; ++i) {
-        ahead.add(a_.data + rows[i] * a_.row_bytes, (cols - 1) * a_.col_bytes + a_.item_size);
+        ahead.add(a_.data + rows[i] * a_.row_bytes + cols.first * a_.col_bytes,
+                  (cols.count - 1) * a_.col_bytes + a_.item_size);
       }
     }
   }
@@ -204,9 +215,9 @@ class TableSource final : public SourceOf<TableSource> {
     }
   }
 
-  void locate(Selection rows, Prefetcher& ahead) const override {
-    for (Index j = 0; j < cols && rows.is_range(); ++j) {
-      for_each_piece(j, rows, [&](const Array& chunk, Selection part, Index) {
+  void locate(Selection rows, Selection cols, Prefetcher& ahead) const override {
+    for (Index j = 0; j < cols.count && rows.is_range(); ++j) {
+      for_each_piece(cols[j], rows, [&](const Array& chunk, Selection part, Index) {
         locate_column(chunk, 0, part, ahead);
       });
     }

@@ -46,8 +46,8 @@ struct Layout {
     ahead.clear();
     if (position >= end) return;
     const Selection rows = data.rows.slice(position, std::min(capacity, end - position));
-    if (request.columns.count * 8 >= data.cols()) data.x->locate(rows, ahead);
-    if (targets) data.y->locate(rows, ahead);
+    if (request.columns.count * 8 >= data.cols()) data.x->locate(rows, data.all_columns(), ahead);
+    if (targets) data.y->locate(rows, Selection::all(targets), ahead);
   }
 };
 

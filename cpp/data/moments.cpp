@@ -139,20 +139,23 @@ void Moments::merge(const Moments& other) {
   if (!is_finite(*this)) throw NonFinite();
 }
 
-Moments compute_moments(const Dataset& data, bool allow_single) {
+Moments compute_moments(const Dataset& data, Precision precision) {
   const Profile profile(*data.x, data);
   Vector origin(data.cols() + data.y->cols);
   origin << profile.median, Profile(*data.y, data).median;
   const double width = double(origin.size());
 
-  if (allow_single && data.x->single && !data.x->sparse() && profile.nonzeros > width / 3 &&
-      data.rows.count > 2 * width && data.rows.count * width * width > 2e7) {
-    origin = origin.cast<float>().cast<double>();
+  const Index pilot = 1024 + 4 * origin.size();
+  const bool single = data.x->single
+                          ? precision != Precision::kDouble
+                          : precision == Precision::kRough && data.rows.count > 4 * pilot;
+  if (single && !data.x->sparse() && profile.nonzeros > width / 3 && data.rows.count > 2 * width &&
+      data.rows.count * width * width > 2e7) {
+    if (data.x->single) origin = origin.cast<float>().cast<double>();
     const auto attempt = [&](const Dataset& rows) {
       return moments_about(rows, origin, kInfinity, true);
     };
-    const Index pilot = 1024 + 4 * origin.size();
-    if (data.rows.count < 16 * pilot ||
+    if ((data.x->single && data.rows.count < 16 * pilot) ||
         fit_for_single(attempt(data.with_rows(spread_sample(data.rows, pilot))))) {
       if (Moments m = attempt(data); fit_for_single(m)) return m;
     }

@@ -48,9 +48,16 @@ struct Moments {
   void merge(const Moments& other);
 };
 
+// How precise products must be. Those in float32 take half the time.
+enum class Precision {
+  kDouble,
+  kAsStored,
+  kRough,  // the solution will be refined on the data
+};
+
 // One pass, or two if the first finds its origin or float32 products too coarse.
 // Throws NonFinite.
-Moments compute_moments(const Dataset& data, bool allow_single);
+Moments compute_moments(const Dataset& data, Precision precision);
 
 // Gives `moments`, which are of `data`, a root that is accurate to rounding: from the scatter if
 // that is well conditioned, else by Householder QR in another pass.
@@ -62,6 +69,12 @@ struct ColumnStatistics {
   Vector mean, variance;  // a constant column's variance is exactly 0
 
   void merge(const ColumnStatistics& other);
+
+  // As Profile::shift.
+  Vector far_means() const {
+    const auto far = mean.array().square() > 1e3 * variance.array();
+    return far.any() ? Vector(far.select(mean, 0)) : Vector();
+  }
 };
 ColumnStatistics column_statistics(const Dataset& data);
 ColumnStatistics column_statistics(const Moments& moments);

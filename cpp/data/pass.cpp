@@ -89,14 +89,19 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
   const double cycles = pass_cycles(data_, outputs_);
   Index tasks = std::min(task_count(cycles), std::max<Index>(data_.rows.count, 1));
   if (want) tasks = std::min(tasks, 1 + Index(cycles / (4.0 * size)));
-  if (data_.x->sparse()) data_.x->sparse()->by_row();  // transposes with every thread
+  if (shares_columns(*data_.x, data_.rows.count)) tasks = 1;
+  const SparseSource* sparse = data_.x->sparse();
+  if (sparse) sparse->by_row();  // transposes with every thread
   if (Index(workers_.size()) < tasks) workers_.resize(tasks);
   if (gradient) sums.gradient.resize(outputs_, cols + 1);
-  const bool same_layout = outputs_ == 1 || data_.x->sparse();
+  const bool same_layout = outputs_ == 1 || sparse;
 
   parallel_ranges(data_.rows.count, tasks, [&](Index task, Index begin, Index end) {
     Worker& me = workers_[task];
-    if (!me.tiles) me.tiles = Tiles::open(*data_.x, data_or_null(shift_), outputs_, single_);
+    if (!me.tiles) {
+      me.tiles = sparse ? sparse_tiles(*sparse, data_or_null(shift_), outputs_)
+                        : dense_tiles(*data_.x, data_or_null(shift_), outputs_, single_);
+    }
     const auto zeroed = [](Buffer<double>& space, Index count) {
       std::fill_n(space.reserve(count + 8), count, 0.0);  // the margin keeps threads a line apart
     };
@@ -162,7 +167,7 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
   }
   if (diagonal) {
     const double* d = total(2 * cols, [](Worker& one) { return one.diagonal.data(); });
-    const Matrix both = data_.x->sparse() ? Matrix(View(d, 2, cols)) : View(d, cols, 2).transpose();
+    const Matrix both = sparse ? Matrix(View(d, 2, cols)) : View(d, cols, 2).transpose();
     sums.curvature = totals.col(1);
     sums.first.resize(1, cols + 1);
     sums.second.resize(1, cols + 1);

@@ -44,7 +44,9 @@ class PolynomialSource final : public SourceOf<PolynomialSource> {
   template <class T>
   void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const;
 
-  void locate(Selection rows, Prefetcher& ahead) const override { x_->locate(rows, ahead); }
+  void locate(Selection rows, Selection, Prefetcher& ahead) const override {
+    x_->locate(rows, Selection::all(x_->cols), ahead);
+  }
   const Monomials* monomials() const override { return terms_.get(); }
 
  private:

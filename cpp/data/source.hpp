@@ -45,8 +45,8 @@ class Source {
     return block ? &(*block)(i, 0) : nullptr;
   }
 
-  // Lists the memory that holds `rows`.
-  virtual void locate(Selection /*rows*/, Prefetcher&) const {}
+  // Lists the memory that holds `rows`, in a range of columns or more.
+  virtual void locate(Selection /*rows*/, Selection /*cols*/, Prefetcher&) const {}
 
   virtual const SparseSource* sparse() const { return nullptr; }
   virtual const Monomials* monomials() const { return nullptr; }

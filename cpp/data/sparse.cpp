@@ -201,7 +201,7 @@ const std::vector<Line>& SparseRows::load(Selection rows) {
   return lines_;
 }
 
-void SparseSource::locate(Selection rows, Prefetcher& ahead) const {
+void SparseSource::locate(Selection rows, Selection, Prefetcher& ahead) const {
   const Compressed& matrix = by_row();
   for (Index i = 0; i < rows.count; ++i) {
     matrix.spans(rows[i], cols, [&](const char* at, Index bytes) { ahead.add(at, bytes); });

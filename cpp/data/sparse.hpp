@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "core/memory.hpp"
+#include "core/parallel.hpp"
 #include "data/dense.hpp"
 #include "kernels/vectors.hpp"
 
@@ -85,6 +86,38 @@ class LineReader {
   Buffer<double> value_;
 };
 
+// Calls body(line, index, value) for each entry of lines [begin, end), in order.
+template <class Body>
+void for_each_entry(const Compressed& matrix, Index begin, Index end, Body body) {
+  const Index per_line = matrix.stored() / (matrix.lines + 1), step = 1 + 2048 / (per_line + 1);
+  Buffer<std::int32_t> index, owner;
+  Buffer<double> value;
+  for (Index first = begin; first < end; first += step) {
+    check_interrupt();
+    const Index last = std::min(first + step, end);
+    const Index base = matrix.starts[first], count = matrix.starts[last] - base;
+    const Index space = matrix.is_native() ? 0 : count;
+    const Line all = matrix.entries(base, count, index.reserve(space), value.reserve(space));
+    if (count >= 8 * (last - first)) {
+      for (Index line = first, e = 0; line < last; ++line) {
+        for (const Index stop = matrix.starts[line + 1] - base; e < stop; ++e)
+          body(line, all.index[e], all.value[e]);
+      }
+      continue;
+    }
+    // The end of each short line would be a missed branch. Instead its first entry is marked.
+    std::int32_t* const marks = owner.reserve(count + 1);
+    std::fill_n(marks, count, 0);
+    matrix.starts.visit([=](const auto* starts) {
+      for (Index line = first; line < last; ++line) marks[starts[line] - base] = std::int32_t(line);
+    });
+    for (Index e = 0, line = 0; e < count; ++e) {
+      line = std::max<Index>(line, marks[e]);
+      body(line, all.index[e], all.value[e]);
+    }
+  }
+}
+
 // The other orientation of a matrix, with rising 32-bit indices and doubles.
 class Transposed {
  public:
@@ -118,7 +151,7 @@ class SparseSource final : public SourceOf<SparseSource> {
   template <class T>
   void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const;
 
-  void locate(Selection rows, Prefetcher& ahead) const override;
+  void locate(Selection rows, Selection, Prefetcher& ahead) const override;
   const SparseSource* sparse() const override { return this; }
   double entries() const override { return double(given_.stored()); }
 

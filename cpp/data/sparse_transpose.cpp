@@ -13,14 +13,6 @@ Transposed::Transposed(const Compressed& given) : starts_(given.width + 1) {
   const Index stored = given.stored(), width = given.width;
   require_memory(14.0 * stored, "The transposed copy of the sparse matrix");
   const Index tasks = std::min(task_count(10.0 * stored), 1 + stored / (width + 1));
-  const auto for_each_line = [&](Index task, auto&& body) {
-    LineReader read_line(given);
-    const Index end = given.boundary(task + 1, tasks);
-    for (Index i = given.boundary(task, tasks); i < end; ++i) {
-      if (i % 1024 == 0) check_interrupt();
-      body(i, read_line(i));
-    }
-  };
 
   std::vector<std::vector<std::uint32_t>> counts(tasks);
   parallel_for(tasks, [&](Index task) {
@@ -56,16 +48,14 @@ Transposed::Transposed(const Compressed& given) : starts_(given.width + 1) {
   parallel_for(tasks, [&](Index task) {
     Indices next(bands);
     for (Index band = 0; band < bands; ++band) next[band] = places[band * tasks + task];
-    for_each_line(task, [=, next = next.data(), band = band_of.data(), low = low_bits.data()](
-                            Index i, Line line) {
-      for (Index e = 0; e < line.count; ++e) {
-        const std::int32_t j = line.index[e];
-        const Index at = next[band[j]]++;
-        index[at] = std::int32_t(i);
-        value[at] = line.value[e];
-        low[at] = std::uint16_t(j);
-      }
-    });
+    for_each_entry(given, given.boundary(task, tasks), given.boundary(task + 1, tasks),
+                   [=, next = next.data(), band = band_of.data(), low = low_bits.data()](
+                       Index i, std::int32_t j, double x) {
+                     const Index at = next[band[j]]++;
+                     index[at] = std::int32_t(i);
+                     value[at] = x;
+                     low[at] = std::uint16_t(j);
+                   });
   });
 
   std::atomic<Index> taken = 0;

@@ -1,5 +1,7 @@
 #include "data/staged_rows.hpp"
 
+#include <utility>
+
 #include "core/parallel.hpp"
 
 namespace lineal {
@@ -19,20 +21,21 @@ StagedRows::StagedRows(std::shared_ptr<const Source> whole, Index capacity)
 // Sorts the rows by sorting their groups of eight, most of which are full.
 void StagedRows::assign_slots(Selection wanted) {
   constexpr Index kGroup = 8;
-  constexpr std::int32_t kWanted = -2;
+  constexpr std::int32_t kListed = -2, kWanted = -3;
   for (Index row : held_) slot_[row] = -1;
   held_.clear();
   Indices groups;
-  std::vector<bool> listed(ceil_div(rows, kGroup));
   for (Index i = 0; i < wanted.count; ++i) {
+    std::int32_t& leader =
+        slot_[wanted[i] / kGroup * kGroup];  // also tells that its group is listed
+    if (leader == -1) groups.push_back(wanted[i] / kGroup);
+    leader = std::min(leader, kListed);
     slot_[wanted[i]] = kWanted;
-    if (!listed[wanted[i] / kGroup]) groups.push_back(wanted[i] / kGroup);
-    listed[wanted[i] / kGroup] = true;
   }
   std::ranges::sort(groups);
   for (Index group : groups) {
     for (Index row = group * kGroup; row < std::min(rows, (group + 1) * kGroup); ++row) {
-      if (slot_[row] != kWanted) continue;
+      if (std::exchange(slot_[row], -1) != kWanted) continue;
       slot_[row] = std::int32_t(held_.size());
       held_.push_back(row);
     }
@@ -95,7 +98,7 @@ void StagedRows::copy_as(Selection rows, Selection cols, const double* shift, Bl
 template void StagedRows::copy_as(Selection, Selection, const double*, Block<float>) const;
 template void StagedRows::copy_as(Selection, Selection, const double*, Block<double>) const;
 
-void StagedRows::locate(Selection rows, Prefetcher& ahead) const {
+void StagedRows::locate(Selection rows, Selection, Prefetcher& ahead) const {
   for (Index i = 0; i < rows.count; ++i) {
     const Index slot = keeps_all() ? rows[i] : slot_[rows[i]];
     if (slot >= 0) ahead.add(&space_[slot * row_bytes_], row_bytes_);

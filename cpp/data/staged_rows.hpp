@@ -30,7 +30,7 @@ class StagedRows final : public SourceOf<StagedRows> {
     return keeps_all() ? stage_->view(double{}) : std::nullopt;
   }
   const double* row(Index i) const override { return stage_->row(keeps_all() ? i : slot_[i]); }
-  void locate(Selection rows, Prefetcher& ahead) const override;
+  void locate(Selection rows, Selection, Prefetcher& ahead) const override;
 
  private:
   void assign_slots(Selection wanted);

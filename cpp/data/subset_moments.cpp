@@ -59,7 +59,7 @@ std::vector<Moments> subset_moments(const Dataset& data, const std::vector<Selec
   for (Cell& cell : cells) {
     Dataset part = data.with_rows(std::move(cell.rows));
     if (cell.size == 0) part.rows = subsets[cell.subsets[0]];
-    const Moments moments = compute_moments(part, false);
+    const Moments moments = compute_moments(part, Precision::kDouble);
     for (Index s : cell.subsets) result[s].merge(moments);
   }
   return result;

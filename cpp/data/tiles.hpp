@@ -24,9 +24,6 @@ struct Coefficients {
 // (g[k * cols + j]) and by column for a sparse one (g[j * outputs + k]).
 class Tiles {
  public:
-  // `single` multiplies a dense tile in float32.
-  static std::unique_ptr<Tiles> open(const Source& source, const double* shift, Index outputs,
-                                     bool single);
   virtual ~Tiles() = default;
 
   Index capacity = 0;  // the most rows that a tile should have
@@ -49,5 +46,13 @@ class Tiles {
   // sparse one.
   virtual void add_diagonal(const double* c, double* sums) = 0;
 };
+
+// `single` multiplies in float32.
+std::unique_ptr<Tiles> dense_tiles(const Source& source, const double* shift, Index outputs,
+                                   bool single);
+std::unique_ptr<Tiles> sparse_tiles(const SparseSource& source, const double* shift, Index outputs);
+
+// Whether threads had better share out a tile's columns, which it does itself, than these rows.
+bool shares_columns(const Source& source, Index rows);
 
 }  // namespace lineal

@@ -88,8 +88,7 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   if (!pass_) rarity_.setOnes(cols_);
   if (batches.by_rows() && data.x->sparse()) {
     rarity_.setZero();
-    const Compressed& matrix = data.x->sparse()->by_row();
-    LineReader read_line(matrix);
+    LineReader read_line(data.x->sparse()->by_row());
     for (Index i = 0; i < data.rows.count; ++i)
       read_line(data.rows[i]).for_each([&](Index j, double) { ++rarity_[j]; });
     rarity_ = double(data.rows.count) * inverse_or_zero(rarity_);

@@ -116,7 +116,7 @@ void Batches::feed(RowReader& reader, Index first, Index end,
         return;
       }
       ahead.clear();
-      data.x->locate(rows.slice(stop, std::min(stretch, end - stop)), ahead);
+      data.x->locate(rows.slice(stop, std::min(stretch, end - stop)), data.all_columns(), ahead);
       ahead.pace(1);
       ahead.advance(1);
     });

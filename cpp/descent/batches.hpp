@@ -19,10 +19,7 @@ LINEAL_INLINE void for_each_parameter(Index outputs, Index cols, Body&& body) {
   }
 }
 
-// A count that the compiler knows. Steps on one row and one output are otherwise mostly loop
-// overhead.
-using One = std::integral_constant<Index, 1>;
-
+// Steps on one row and one output are mostly loop overhead, unless the counts are known.
 template <class Count>
 constexpr bool kIsOne = std::is_same_v<Count, One>;
 

@@ -36,4 +36,12 @@ LINEAL_INLINE void unroll(Body&& body) {
       LINEAL_INLINE_LAMBDA { (body(I), ...); }(std::make_integer_sequence<int, N>{});
 }
 
+// Calls body<count>() and returns true, if count is from 1 to N.
+template <int N, class Body>
+LINEAL_INLINE bool with_constant(Index count, Body&& body) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) LINEAL_INLINE_LAMBDA {
+    return ((count == I + 1 && (body.template operator()<I + 1>(), true)) || ...);
+  }(std::make_integer_sequence<int, N>{});
+}
+
 }  // namespace lineal

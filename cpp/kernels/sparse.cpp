@@ -7,16 +7,14 @@ namespace {
 
 constexpr Index kEntriesAhead = 8;
 
-// Runs block<V>(first) over [0, outputs) in whole vectors, and single(k) over the rest.
-template <class Block, class Single>
-LINEAL_INLINE void over_outputs(Index outputs, Block&& block, Single&& single) {
+// Runs block<V>(first) over [0, outputs) in whole vectors, and rest<N>(first) on the last N.
+template <class Block, class Rest>
+LINEAL_INLINE void over_outputs(Index outputs, Block&& block, Rest&& rest) {
   Index k = 0;
   for (; k + 6 * kLanes <= outputs; k += 6 * kLanes) block.template operator()<6>(k);
-  const Index vectors = (outputs - k) / kLanes;
-  [&]<int... V>(std::integer_sequence<int, V...>) {
-    ((vectors == V ? block.template operator()<V>(k) : void()), ...);
-  }(std::integer_sequence<int, 1, 2, 3, 4, 5>{});
-  for (k += vectors * kLanes; k < outputs; ++k) single(k);
+  with_constant<5>((outputs - k) / kLanes, [&]<int V>() { block.template operator()<V>(k); });
+  with_constant<kLanes - 1>(outputs % kLanes,
+                            [&]<int N>() { rest.template operator()<N>(outputs - N); });
 }
 
 }  // namespace
@@ -39,7 +37,14 @@ void sparse_dots(Line x, const double* w, Index outputs, double* out) {
         unroll<V>([&](int v)
                       LINEAL_INLINE_LAMBDA { sum[v].store_unaligned(out + k + v * kLanes); });
       },
-      [&](Index k) { out[k] = sparse_sum(x, [&](Index j) { return w[j * outputs + k]; }); });
+      [&]<int N>(Index k) {
+        double sum[N] = {};
+        for (Index e = 0; e < x.count; ++e) {
+          const double* line = w + x.index[e] * outputs + k;
+          unroll<N>([&](int u) LINEAL_INLINE_LAMBDA { sum[u] += x.value[e] * line[u]; });
+        }
+        unroll<N>([&](int u) LINEAL_INLINE_LAMBDA { out[k + u] = sum[u]; });
+      });
 }
 
 void sparse_add_outer(Line x, const double* r, Index outputs, double* g) {
@@ -60,9 +65,14 @@ void sparse_add_outer(Line x, const double* r, Index outputs, double* g) {
           });
         }
       },
-      [&](Index k) {
-        const double factor = r[k];
-        for (Index e = 0; e < x.count; ++e) g[x.index[e] * outputs + k] += x.value[e] * factor;
+      [&]<int N>(Index k) {
+        double factor[N];
+        unroll<N>([&](int u) LINEAL_INLINE_LAMBDA { factor[u] = r[k + u]; });
+        for (Index e = 0; e < x.count; ++e) {
+          double* line = g + x.index[e] * outputs + k;
+          const double value = x.value[e];
+          unroll<N>([&](int u) LINEAL_INLINE_LAMBDA { line[u] += value * factor[u]; });
+        }
       });
 }
 

@@ -4,6 +4,7 @@
 #include "data/gram.hpp"
 #include "kernels/softmax.hpp"
 #include "linalg/multiply.hpp"
+#include "linalg/triangular.hpp"
 #include "model/objective.hpp"
 
 namespace lineal {
@@ -33,6 +34,14 @@ Sample draw(const Vector& importance, Index budget) {
     }
   }
   return drawn;
+}
+
+bool survives_rounding(const Matrix& products) {
+  constexpr double kSmallest = 3e-5;
+  if (!all_finite(flat(products))) return false;
+  const Cholesky factor(products, kSmallest);
+  return factor.rank() == products.rows() && factor.smallest_eigenvalue() > kSmallest &&
+         products.diagonal().minCoeff() > 1e-20;
 }
 
 // Entry (j, l) of the matrix for classes a < b is the sum of p_a p_b x_j x_l. Where the classes
@@ -125,6 +134,8 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
     for (Index b = a + 1; pairs && b < classes; ++b) terms.emplace_back(a, b);
   }
   const bool all = budget >= pool.rows.count;
+  const bool may_round = !needs_double_ && !pairs && budget < rows && columns.count > 128 &&
+                         !data_.x->sparse() && nonzeros_ > cols / 2.0;
   const auto products = [&](Index first, Index count, const Vector& importance) {
     const Sample sample = all ? Sample{} : draw(importance, budget);
     Indices drawn_rows = sample.positions;
@@ -149,13 +160,22 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
         }
       }
     };
-    return gram(all ? pool : pool.with_rows(std::move(drawn_rows)),
-                {.columns = columns,
-                 .x_shift = data_or_null(shift),
-                 .nonzeros = nonzeros_,
-                 .single = pass_->single() && classes > 1 && !pairs,
-                 .sets = count,
-                 .weigh = weigh});
+    const Dataset chosen = all ? pool : pool.with_rows(std::move(drawn_rows));
+    GramRequest request{.columns = columns,
+                        .x_shift = data_or_null(shift),
+                        .nonzeros = nonzeros_,
+                        .single = pass_->single() && classes > 1 && !pairs,
+                        .sets = count,
+                        .weigh = weigh};
+    // A sample's own error is far beyond that of float32, unless columns are nearly dependent.
+    if (may_round && !request.single) {
+      request.single = true;
+      std::vector<Matrix> rounded = gram(chosen, request);
+      if (survives_rounding(rounded[0])) return rounded;
+      request.single = false;
+      needs_double_ = true;
+    }
+    return gram(chosen, request);
   };
   if (all) return products(0, sets(coupling), {});
   if (pairs && !draws_each_set(columns.count, coupling)) {

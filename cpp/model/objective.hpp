@@ -1,6 +1,8 @@
 // The seam between solvers and data: a loss summed over rows, known only through passes.
 #pragma once
 
+#include <atomic>
+
 #include "data/moments.hpp"
 #include "model/loss.hpp"
 
@@ -100,6 +102,7 @@ class LocalObjective final : public Objective {
   Dataset data_;
   double nonzeros_;
   bool near_origin_;
+  std::atomic<bool> needs_double_ = false;  // for its curvature
   std::unique_ptr<Pass> pass_;
   Matrix scores_, change_;  // rows x outputs
   std::optional<ColumnStatistics> statistics_;

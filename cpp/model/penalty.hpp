@@ -13,8 +13,9 @@ inline double soft_threshold(double x, double threshold) {
   return x - std::min(std::max(x, -threshold), threshold);
 }
 
-template <class Values>
-auto soft_threshold(const Eigen::ArrayBase<Values>& x, double threshold) {
+// The threshold is a number, or an array of them.
+template <class Values, class Threshold>
+auto soft_threshold(const Eigen::ArrayBase<Values>& x, const Threshold& threshold) {
   return x.derived() - x.max(-threshold).min(threshold);
 }
 
@@ -34,6 +35,12 @@ struct Shrinkage {
 
   // How hard the loss pulls a coefficient away from 0, in the directions that it may take.
   double pull(double gradient) const { return positive ? -gradient : std::abs(gradient); }
+
+  // How fast the objective falls as the coefficient moves the better way from w.
+  double steepness(double w, double gradient) const {
+    return w == 0 ? std::max(0.0, pull(gradient) - l1)
+                  : std::abs(gradient + l2 * w + std::copysign(l1, w));
+  }
 };
 
 // Against a loss that is summed over rows, not averaged. The intercept is never penalised.

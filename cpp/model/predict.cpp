@@ -61,17 +61,18 @@ Lines<double> respond(const Tile& tile, const Predictor& predictor) {
 Matrix scores_by_columns(const SparseSource& x, const Predictor& predictor) {
   Matrix scores = Matrix::Zero(x.rows, predictor.outputs);
   const Compressed& columns = x.by_column();
-  const Index tasks = std::min(task_count(2 * x.entries()), 1 + Index(x.entries()) / (4 * x.rows));
+  const double cycles = 2 * x.entries() * predictor.outputs + x.cols;
+  const Index tasks = std::min(task_count(cycles), 1 + Index(cycles) / (8 * scores.size()));
   std::vector<Matrix> parts(tasks - 1, scores);
   parallel_for(tasks, [&](Index t) {
-    Matrix& sum = t ? parts[t - 1] : scores;
-    LineReader read_line(columns);
-    for (Index j = columns.boundary(t, tasks), end = columns.boundary(t + 1, tasks); j < end; ++j) {
-      const Line column = read_line(j);
-      for (Index k = 0; k < predictor.outputs; ++k) {
-        add_scaled(&sum(0, k), predictor.coefficients(k, j), column);
-      }
-    }
+    const Index begin = columns.boundary(t, tasks), end = columns.boundary(t + 1, tasks);
+    double* const sum = (t ? parts[t - 1] : scores).data();
+    const auto add = [&, w = predictor.coefficients](auto outputs) {
+      for_each_entry(columns, begin, end, [=, rows = x.rows](Index j, Index i, double value) {
+        for (Index k = 0; k < outputs; ++k) sum[k * rows + i] += value * w(k, j);
+      });
+    };
+    predictor.outputs == 1 ? add(One()) : add(predictor.outputs);
   });
   for (const Matrix& part : parts) scores += part;
   return scores;

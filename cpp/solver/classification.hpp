@@ -3,6 +3,7 @@
 
 #include "data/columns.hpp"
 #include "solver/quasi_newton.hpp"
+#include "solver/row_basis.hpp"
 #include "solver/working_set.hpp"
 
 namespace lineal {
@@ -21,6 +22,8 @@ class Classification final : public Solver {
   Objective& objective();
   CompositeProblem& composite();
   Penalty resolve(const PenaltySpec& spec);
+  Fit solve_smooth(const Vector& l2, Matrix from);
+  std::optional<Fit> solve_in_row_basis(const Vector& l2, const Matrix& from);
 
   std::optional<Dataset> data_;
   std::shared_ptr<const Loss> loss_;
@@ -30,6 +33,9 @@ class Classification final : public Solver {
   std::optional<QuasiNewton> smooth_;
   std::unique_ptr<CompositeProblem> composite_;
   std::shared_ptr<Columns> columns_;
+  std::unique_ptr<RowBasis> basis_;
+  std::unique_ptr<Classification> square_;  // of the basis
+  bool has_no_basis_ = false;
 };
 
 }  // namespace lineal

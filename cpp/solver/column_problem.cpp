@@ -88,6 +88,7 @@ class ColumnProblem final : public CompositeProblem {
     }
     ResidualModel model(std::move(terms), rows_, start, pick(gradient, set),
                         intercept ? Vector(gradient.col(cols)) : Vector());
+    if (!quadratic) restrain(model, subproblem, [&](Index i) { return size_of(set[i].column); });
 
     // Epochs on the data until they have cost as much as the Hessian, which then finishes.
     const double pass = pass_cycles(data_, rows_.outputs) * 0.7 + 2e5;
@@ -121,6 +122,17 @@ class ColumnProblem final : public CompositeProblem {
   bool has_dense_gram(Index size) const {
     return !x_->is_sparse() && rows_.outputs == 1 &&
            size <= std::min(kLargestGram, 3 * rows_.rows + 200);
+  }
+
+  // Of a held column's values, with the large ones counting most.
+  double size_of(Index column) {
+    if (sizes_.size() == 0) sizes_.setZero(cols);
+    if (sizes_[column] == 0) {
+      const Line line = x_->line(x_->slot(column));
+      const Eigen::Map<const Vector> values(line.value, line.count);
+      sizes_[column] = values.squaredNorm() / (values.lpNorm<1>() + 1e-300);
+    }
+    return sizes_[column];
   }
 
   // Keeps the cached Gram matrix in step with the slots.
@@ -213,6 +225,7 @@ class ColumnProblem final : public CompositeProblem {
   std::shared_ptr<const Loss> loss_;
   Matrix scores_, residuals_;  // at the last point evaluated; the scores lack the intercept
   RowCurvature rows_;
+  Vector sizes_;
   Matrix gram_;  // of the first gram_size_ slots, as they were when they held gram_columns_
   Index gram_size_ = 0;
   Indices gram_columns_;

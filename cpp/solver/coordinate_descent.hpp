@@ -6,6 +6,7 @@
 //   double curvature(i)                the diagonal
 //   double gradient(i, state)
 //   void move(i, delta, state)         follows a change of one coefficient
+//   void tilt(i, slope)                adds to one gradient
 //   double value(w, state)             the model's change from its starting point
 //   double polish(subproblem, cycles)  may solve on the active set; returns the cycles that took
 //   double epoch_cycles
@@ -45,6 +46,25 @@ struct Descent {
   Index epochs = 0;
   bool reached = false;
 };
+
+// Cross-entropy's curvature holds only while the scores move a little, and a Newton step on a rare
+// class or column would go far beyond. So a coefficient is tied to its start by a spring, just
+// stiff enough that its own step moves a score by kReach, given the `size(i)` of its column's
+// values. The springs vanish with the gradient, which keeps Newton's rate.
+template <class Model, class Size>
+void restrain(Model& model, Subproblem& problem, Size&& size) {
+  constexpr double kReach = 4;
+  for (Index i = 0; i < problem.size(); ++i) {
+    Shrinkage& penalty = problem.penalty[i];
+    const double w = problem.w[i];
+    const double stiffness =
+        penalty.steepness(w, model.gradient(i, model.state)) * size(i) / kReach -
+        (model.curvature(i) + penalty.l2);
+    if (!(stiffness > 0)) continue;
+    penalty.l2 += stiffness;
+    model.tilt(i, -stiffness * w);
+  }
+}
 
 // The affine combination of successive iterates whose combined step is shortest.
 inline Vector anderson_weights(const Matrix& iterates, const Vector& scale) {

@@ -25,6 +25,10 @@ class GramModel {
   void move(Index i, double delta, Vector& at) const {
     add_scaled(at.data(), delta, hessian_.col(i).data(), at.size());
   }
+  void tilt(Index i, double slope) {
+    state[i] += slope;
+    start_gradient_[i] += slope;
+  }
   double value(const Vector& w, const Vector& at) const {
     return (w - start_).dot(at + start_gradient_) / 2;
   }

@@ -108,9 +108,8 @@ class TallProblem {
     const Indices& dependent = factor.dependent();
     const Index nulls = Index(dependent.size());
     const double eigenvalue = factor.smallest_eigenvalue();
-    const double exact = m_.single_products ? kExactFromSingle
-                         : options_.refine  ? kExact
-                                            : kPredicts;
+    const double exact = m_.single_products ? (m_.single_data ? kExactFromSingle : kInfinity)
+                                            : (options_.refine ? kExact : kPredicts);
     const bool accurate = nulls == 0 && eigenvalue > exact;
     if (eigenvalue < kRefinable || (nulls && penalised_) || (!accurate && !data_) ||
         (!penalised_ && !clears_noise(std::sqrt(eigenvalue)))) {

@@ -3,6 +3,7 @@
 #include "core/errors.hpp"
 #include "data/gram.hpp"
 #include "data/one_column.hpp"
+#include "data/row_products.hpp"
 #include "solver/accelerated.hpp"
 #include "solver/column_problem.hpp"
 #include "solver/conjugate_gradient.hpp"
@@ -37,12 +38,15 @@ Regression::Regression(std::optional<Dataset> data, std::optional<Moments> momen
       cols_(data_ ? data_->cols() : moments_->cols),
       targets_(data_ ? data_->y->cols : moments_->targets()) {}
 
-Moments& Regression::moments() {
-  if (!moments_) {
-    moments_ = compute_moments(*data_, options_.method != Method::kSvd);
+Moments& Regression::moments(Precision precision) {
+  if (moments_) return *moments_;
+  auto& known = precision == Precision::kRough ? rough_moments_ : moments_;
+  if (!known) {
+    known =
+        compute_moments(*data_, options_.method == Method::kSvd ? Precision::kDouble : precision);
     ++passes_;
   }
-  return *moments_;
+  return *known;
 }
 
 const ColumnStatistics& Regression::statistics() {
@@ -72,11 +76,14 @@ Fit Regression::solve(const PenaltySpec& spec) {
 
 Fit Regression::solve_smooth(const PenaltySpec& spec) {
   const auto by_moments = [&] {
-    Moments& known = moments();
+    // Refinement takes a few passes for each solve, and moments that are kept must be exact.
+    const bool rough = spec.l2 > 0 && solves_ahead == 0 && cols_ > kKeptColumns + 16 * targets_ &&
+                       basis_.size() == 0;
+    Moments& known = moments(rough ? Precision::kRough : Precision::kAsStored);
     return solve_normal_equations(known, data_ ? &*data_ : nullptr, resolve(spec).l2, basis_,
                                   options_);
   };
-  if (moments_ || basis_.size()) return by_moments();
+  if (moments_ || rough_moments_ || basis_.size()) return by_moments();
 
   const Dataset& data = *data_;
   const double m = double(data.rows.count), p = double(cols_),
@@ -102,9 +109,14 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
   const double side = std::min(m, p);
   const bool affordable = !sparse || side * side < std::max(4 * data.x->entries(), 2.5e7);
   // Along a path the products are made once, and each penalty then costs one factorisation.
-  iteration_failed_ |= affordable && iterated_ > direct && side * side * side / 24 < last_cycles_;
-  if (options_.method == Method::kAuto && (sparse || spec.l2 > 0) && !iteration_failed_ &&
-      direct > (sparse && spec.l2 > 0 ? 1 : 10) * kSmallJob &&
+  const double saving = last_cycles_ - side * side * side / 24;
+  prefers_direct_ |= affordable && saving > 0 && iterated_ + saving * solves_ahead > direct;
+  const double worth_iterating = !sparse                      ? 10
+                                 : options_.tol > kDefaultTol ? 0.1
+                                 : spec.l2 > 0                ? 1
+                                                              : 10;
+  if (options_.method == Method::kAuto && (sparse || spec.l2 > 0) && !prefers_direct_ &&
+      direct > worth_iterating * kSmallJob &&
       direct > (exact             ? 70
                 : wide && !sparse ? 35
                                   : 20) *
@@ -116,7 +128,7 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
       return fit;
     }
     passes_ += fit.passes;
-    iteration_failed_ = true;
+    prefers_direct_ = true;
   }
   if (!wide) return by_moments();
   const ColumnStatistics& columns = statistics();
@@ -126,9 +138,16 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
 }
 
 void Regression::open_problems(const PenaltySpec& spec, bool repeated) {
+  // Each solve of a path takes a few passes, of which there may be many more than of moments.
+  const bool long_path = data_ && !moments_ && data_->rows.count > cols_ &&
+                         double(cols_) * cols_ < data_->x->entries() &&
+                         cycles_of_moments(*data_) < 2.0 * solves_ahead * pass_cycles(*data_, 1);
   if (!problems_.empty()) {
-    if (moments_ || !suits_moments(*data_)) return;
-    if (start.size() == 0) start = problems_[0]->result(resolve(spec)).theta;
+    if (moments_ || !(long_path || suits_moments(*data_))) return;
+    if (start.size() == 0) {
+      start.resize(targets_, cols_ + 1);
+      for (Index t = 0; t < targets_; ++t) start.row(t) = problems_[t]->result(resolve(spec)).theta;
+    }
     problems_.clear();
     repeated = true;
   }
@@ -139,7 +158,7 @@ void Regression::open_problems(const PenaltySpec& spec, bool repeated) {
            (repeated || targets_ > 1 || cols_ <= kKeptColumns ||
             cycles_of_moments(*data_) < 12 * pass_cycles(*data_, 1) + kSmallJob);
   };
-  if (moments_ || worth_moments()) {
+  if (moments_ || long_path || worth_moments()) {
     const auto products = std::make_shared<const Matrix>(moments().products(options_.intercept));
     for (Index t = 0; t < targets_; ++t) {
       problems_.push_back(moment_problem(*moments_, products, t, options_.intercept));

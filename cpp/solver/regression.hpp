@@ -25,7 +25,7 @@ class Regression final : public Solver {
   const std::optional<Moments>& known_moments() const { return moments_; }
 
  private:
-  Moments& moments();
+  Moments& moments(Precision precision = Precision::kAsStored);
   const ColumnStatistics& statistics();
   Penalty resolve(const PenaltySpec& spec);
   Fit solve_smooth(const PenaltySpec& spec);
@@ -33,7 +33,7 @@ class Regression final : public Solver {
   void open_problems(const PenaltySpec& spec, bool repeated);
 
   std::optional<Dataset> data_;
-  std::optional<Moments> moments_;
+  std::optional<Moments> moments_, rough_moments_;
   const Options options_;
   const Matrix basis_;
   const Index cols_, targets_;
@@ -43,7 +43,7 @@ class Regression final : public Solver {
   RowProducts row_products_;
   double passes_ = 0;
   double iterated_ = 0, last_cycles_ = 0;  // cycles of all iterative solves, and of the last
-  bool iteration_failed_ = false;
+  bool prefers_direct_ = false;
 };
 
 // Whether the moments of this data cost no more than some dozens of passes over it.

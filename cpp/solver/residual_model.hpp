@@ -36,6 +36,7 @@ class ResidualModel {
   double curvature(Index i) const { return diagonal_[i]; }
   double gradient(Index i, const Vector& at) const { return start_gradient_[i] + product(i, at); }
   void move(Index i, double delta, Vector& at) const;
+  void tilt(Index i, double slope) { start_gradient_[i] += slope; }
   double value(const Vector& w, const Vector& at) const;
   double polish(Subproblem&, double) { return 0; }
 

@@ -1,9 +1,7 @@
 #include "solver/row_space.hpp"
 
 #include "core/errors.hpp"
-#include "core/parallel.hpp"
-#include "data/gram.hpp"
-#include "data/sparse.hpp"
+#include "data/row_products.hpp"
 #include "linalg/multiply.hpp"
 #include "linalg/orthogonal.hpp"
 #include "linalg/triangular.hpp"
@@ -11,36 +9,6 @@
 
 namespace lineal {
 namespace {
-
-Vector root_weights(const Dataset& data) {
-  return Vector::NullaryExpr(data.rows.count,
-                             [&](Index i) { return std::sqrt(data.weight(data.rows[i])); });
-}
-
-// The rows' products over `columns`, a stretch of columns at a time.
-void add_dense_products(const Dataset& data, Selection columns, const Vector& mean,
-                        const Vector& factors, Matrix& lower) {
-  constexpr Index kStretch = 504;  // not a power of two, so rows spread over the cache's sets
-  const Index m = data.rows.count;
-  const Index tasks = m <= 256 ? task_count(columns.count * m * (m / 14.0 + 2)) : 1;
-  std::vector<Matrix> parts(tasks - 1, Matrix::Zero(tasks > 1 ? m : 0, m));
-  parallel_ranges(columns.count, tasks, [&](Index task, Index begin, Index end) {
-    Matrix tile(std::min(kStretch, end - begin), m);
-    for (Index at = begin; at < end; at += kStretch) {
-      const Selection part = columns.slice(at, std::min(kStretch, end - at));
-      const Vector root =
-          Vector::NullaryExpr(part.count, [&](Index j) { return std::sqrt(factors[part[j]]); });
-      parallel_segments(m, 3.0 * part.count, [&](Index first, Index count) {
-        data.x->copy(data.rows.slice(first, count), part, data_or_null(mean),
-                     Block<double>{&tile(0, first), tile.rows(), 1});
-        tile.block(0, first, part.count, count).array().colwise() *= root.array();
-      });
-      add_dots_threaded(columns_of(task ? parts[task - 1] : lower), read_columns(tile),
-                        read_columns(tile), part.count, true);
-    }
-  });
-  for (const Matrix& part : parts) lower += part;
-}
 
 struct WideProblem {
   const Dataset& data;
@@ -69,9 +37,8 @@ struct WideProblem {
   }
 
   bool by_cholesky(const Vector& factors, RowProducts& known) {
-    double multiple = known.factors.size() ? factors.maxCoeff() / known.factors.maxCoeff() : 0;
-    if (!(multiple > 0 &&
-          ((factors - multiple * known.factors).array().abs() <= 1e-14 * factors.array()).all())) {
+    double multiple = multiple_of(factors, known.factors);
+    if (!(multiple > 0)) {
       known = {factors, row_products(data, mean, factors)};
       multiple = 1;
       ++fit.passes;
@@ -88,7 +55,7 @@ struct WideProblem {
     if (!factor.dependent().empty() || eigenvalue < 1e-10) return false;
     fit.rank = std::max<Index>(0, factor.rank() - options.intercept);
 
-    const Vector shift = options.intercept ? Profile(*data.x, data).shift : Vector();
+    const Vector shift = options.intercept ? statistics.far_means() : Vector();
     const Vector rest = !options.intercept ? Vector::Zero(p)
                         : shift.size()     ? Vector(mean - shift)
                                            : mean;
@@ -108,9 +75,11 @@ struct WideProblem {
           },
           sums);
       ++fit.passes;
-      fit.theta.leftCols(p) +=
-          (sums.gradient.leftCols(p) - sums.gradient.col(p).lazyProduct(rest.transpose())) *
-          factors.asDiagonal();
+      for (Index k = 0; k < targets; ++k) {
+        fit.theta.row(k).head(p) +=
+            (sums.gradient.row(k).head(p) - sums.gradient(k, p) * rest.transpose())
+                .cwiseProduct(factors.transpose());
+      }
       if ((error *= 4 * kEpsilon / eigenvalue) < 1e-11) break;
       fit.theta.col(p) = -fit.theta.leftCols(p).lazyProduct(rest);
       residual = penalised ? Matrix(y - dual) : y;
@@ -194,47 +163,6 @@ struct WideProblem {
 
 }  // namespace
 
-Matrix row_products(const Dataset& data, const Vector& mean, const Vector& factors) {
-  const Index m = data.rows.count;
-  require_memory(32.0 * m * m, "The rows x rows matrix");
-  Matrix products = Matrix::Zero(m, m);
-  if (const SparseSource* sparse = data.x->sparse()) {
-    // Mostly full columns are centred as dense ones; the rest afterwards, which is then harmless.
-    Indices full;
-    Vector sparse_factors = factors;
-    for (Index j = 0; j < data.cols(); ++j) {
-      if (sparse->by_column().length(j) * 2 <= sparse->rows) continue;
-      full.push_back(j);
-      sparse_factors[j] = 0;
-    }
-    const auto flipped = sparse->flipped();
-    products = gram({flipped, nullptr, data.all_columns(), sparse_factors.data()},
-                    {.columns = data.rows, .nonzeros = 0})[0]
-                   .topLeftCorner(m, m);
-    if (mean.size()) {
-      const Vector share = root_weights(data).cwiseAbs2() / data.total_weight();
-      const Vector with_mean = multiply(products, share);
-      products.colwise() -= with_mean;
-      products.rowwise() -= (with_mean.array() - with_mean.dot(share)).matrix().transpose();
-    }
-    if (!full.empty()) add_dense_products(data, Selection::of(full), mean, factors, products);
-  } else {
-    add_dense_products(data, data.all_columns(), mean, factors, products);
-  }
-  mirror_lower(products);
-  if (!data.weights) return products;
-  const Vector root = root_weights(data);
-  return root.asDiagonal() * products * root.asDiagonal();
-}
-
-double row_space_cycles(const Dataset& data) {
-  const double m = double(data.rows.count), per_row = data.entries_per_row();
-  // Column lengths are skewed in text: two rows share far more columns than chance would give.
-  const double shared =
-      data.x->sparse() ? per_row * std::max(0.05, per_row / data.cols()) * 3 : per_row / 14;
-  return m * m * (shared + m / 24 + 20) + 4 * pass_cycles(data, 1);
-}
-
 std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistics& statistics,
                                       const Vector& l2, const Options& options,
                                       RowProducts& known) {
@@ -242,6 +170,7 @@ std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistic
   problem.read_targets();
   Indices bound, free;
   Vector factors = Vector::Zero(problem.p);
+  (problem.penalised ? bound : free).reserve(problem.p);
   for (Index j = 0; j < problem.p; ++j) {
     if (!problem.varies(j)) continue;
     (l2[j] > 0 ? bound : free).push_back(j);

@@ -9,18 +9,11 @@
 
 namespace lineal {
 
-// X diag(factors) X' of the rows, centred on `mean` unless that is empty, and scaled by the roots
-// of their weights.
-Matrix row_products(const Dataset& data, const Vector& mean, const Vector& factors);
-
 // The last result of row_products(), which serves for any multiple of its factors.
 struct RowProducts {
   Vector factors;
   Matrix products;
 };
-
-// A rough count of the CPU cycles of solve_in_row_space().
-double row_space_cycles(const Dataset& data);
 
 // Cholesky with refinement where that is reliable, else the SVD of a dense copy. Gives nothing for
 // sparse data that would need a large copy.

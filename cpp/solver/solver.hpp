@@ -53,6 +53,7 @@ class Solver {
   virtual double strongest_l1(const PenaltySpec& shape) = 0;
 
   Matrix start;  // for the next solve only; empty goes on from the last one, or the null model
+  Index solves_ahead = 0;  // that are known to follow the next, and will share what it prepares
 };
 
 }  // namespace lineal

@@ -129,6 +129,10 @@ class PassProblem final : public CompositeProblem {
     hessian.topLeftCorner(n, n) -= inner_products(free.coupling);
     hessian.diagonal().head(n) = hessian.diagonal().head(n).cwiseMax(0) + 1e-13 * uncentred;
     GramModel model(hessian.topLeftCorner(n, n), start, free.reduced(pick(gradient, set)));
+    if (!quadratic) {
+      restrain(model, subproblem,
+               [&](Index i) { return std::sqrt(curvature[set[i].column] / curvature[cols]); });
+    }
     const Descent descent = descend(model, subproblem);
     intercepts += free.step(subproblem.w - start);
     return descent;
@@ -142,7 +146,7 @@ class PassProblem final : public CompositeProblem {
   Matrix constant_products(const Matrix& theta, const Indices& columns) {
     if (known_products_.size() == 0 || !std::ranges::includes(known_, columns)) {
       known_ = columns;
-      if (3 * Index(columns.size()) > cols && 32.0 * cols * cols < memory_limit()) {
+      if (5 * Index(columns.size()) > 3 * cols && 32.0 * cols * cols < memory_limit()) {
         known_.resize(cols);
         std::iota(known_.begin(), known_.end(), 0);
       }

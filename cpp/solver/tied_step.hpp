@@ -20,7 +20,7 @@ inline void tied_step(Matrix& theta, const Vector& step, const Vector& mean,
     double multiplier = 0, low = -kInfinity, high = kInfinity;
     for (int round = 0; round < 200; ++round) {
       w = row.head(cols).transpose().array() - multiplier * push;
-      w = (w - w.max(-threshold).min(threshold)) * shrink;
+      w = soft_threshold(w, threshold) * shrink;
       const double error = row[cols] + multiplier * step[cols] - mean.dot(w.matrix());
       if (!(std::abs(error) > 1e-12 * ((mean.array() * w).abs().sum() + std::abs(row[cols]))))
         break;

@@ -235,15 +235,20 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
       subproblem.penalty.push_back(penalty[at.column]);
       subproblem.noise[i++] = rounding * std::sqrt(problem.curvature[at.column]);
     }
+    const auto penalty_at = [&](const Vector& w) {  // the subproblem's own may be restrained
+      double total = 0;
+      for (Index i = 0; i < w.size(); ++i) total += penalty[set[i].column].value(w[i]);
+      return total;
+    };
     const Vector old_intercepts = now.theta.col(cols);
     Vector intercepts = old_intercepts;
     epochs += std::max<Index>(
         1, problem.improve(now.theta, now.gradient, set, subproblem, intercepts).epochs);
 
-    const double old_penalty = subproblem.penalty_at(before), old_value = value;
+    const double old_penalty = penalty_at(before), old_value = value;
     const double promise = pick(now.gradient, set).dot(subproblem.w - before) +
                            now.gradient.col(cols).dot(intercepts - old_intercepts) +
-                           subproblem.penalty_at(subproblem.w) - old_penalty;
+                           penalty_at(subproblem.w) - old_penalty;
     Vector w = subproblem.w;
     for (double length = 1;; length /= 3) {
       if (length < 1e-12) length = 0;
@@ -251,7 +256,7 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
       for (Index i = 0; const Coordinate& at : set) now.theta(at.output, at.column) = w[i++];
       now.theta.col(cols) = old_intercepts + length * (intercepts - old_intercepts);
       now.loss = problem.evaluate(now.theta, columns, now.gradient);
-      value = now.loss + subproblem.penalty_at(w);
+      value = now.loss + penalty_at(w);
       if (problem.quadratic || length == 0 ||
           value <= old_value * (1 + 1e-13) + 1e-3 * length * promise) {
         break;

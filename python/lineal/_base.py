@@ -107,7 +107,9 @@ class LinearModel(BaseEstimator):
     def _theta(self) -> Floats:
         """The parameters, outputs × (features + 1), with the intercept last."""
         coef = np.atleast_2d(self._dense_coef())
-        return np.column_stack([coef, np.broadcast_to(self.intercept_, len(coef))]).astype(float)
+        theta = np.empty((len(coef), coef.shape[1] + 1), order="F")
+        theta[:, :-1], theta[:, -1] = coef, self.intercept_
+        return theta
 
     def _check_like_fit(self, X: Data, features: Features) -> None:
         """Raises or warns, in scikit-learn's words, if the columns are not those of the fit."""

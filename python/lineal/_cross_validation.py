@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from inspect import signature
 from typing import Any
 
@@ -87,18 +88,13 @@ class CrossValidated(LinearModel):
     ) -> Search:
         shape = (len(folds), *grids.shape)
         search = Search(np.empty(shape), np.empty(shape, dtype=np.int32))
+        scorer_of = lru_cache(_folds.team_size(folds))(lambda f: _scorer(model, X, folds[f].test, scoring))
+        scorer_of(0)  # a bad scoring is refused before any fit
         with _report.counting_fits(self, search.scores.size, self.verbose) as advance:
-            for team in _folds.teams(folds):
-                solvers = [model._solvers(folds[f].train, refine=False) for f in team]
-                scorers = [_scorer(model, X, folds[f].test, scoring) for f in team]
-                for r, (ratio, grid) in enumerate(zip(ratios, grids, strict=True)):
-                    if ratio is not None:
-                        model.set_params(l1_ratio=ratio)
-                    for places, paths in _folds.walk(model, solvers, name, grid, self.verbose):
-                        for f, score, path in zip(team, scorers, paths, strict=True):
-                            thetas = np.array([result.theta for result in path])
-                            search.record((f, r, places), score(thetas), path, thetas if keep else None)
-                        advance(len(team) * len(places))
+            for f, r, places, path in _folds.walk_folds(model, folds, name, ratios, grids, self.verbose):
+                thetas = np.array([result.theta for result in path])
+                search.record((f, r, places), scorer_of(f)(thetas), path, thetas if keep else None)
+                advance(len(places))
         return search
 
     def _refit(

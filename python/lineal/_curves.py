@@ -239,14 +239,11 @@ def validation_curve(
             model = models[int(values.argmax())].set_params(verbose=False)
             whole = experiment.read(model)
             folds = _folds.make_folds(whole, experiment.splits, getattr(model, "class_weight", None))[1]
-            for team in _folds.teams(folds):
-                solvers = [model._solvers(folds[f].train, refine=False) for f in team]
-                for places, paths in _folds.walk(model, solvers, param_name, values.astype(float), verbose):
-                    for f, path in zip(team, paths, strict=True):
-                        plain = whole.subset(experiment.splits[f][0]) if experiment.classifier else folds[f].train
-                        for side, rows in enumerate((plain, folds[f].test)):
-                            errors[side, places, f] = [_folds.errors(model, rows, result.theta) for result in path]
-                    advance(len(team) * len(places))
+            for f, _, places, path in _folds.walk_folds(model, folds, param_name, [None], values[None] * 1.0, verbose):
+                plain = whole.subset(experiment.splits[f][0]) if experiment.classifier else folds[f].train
+                for side, rows in enumerate((plain, folds[f].test)):
+                    errors[side, places, f] = [_folds.errors(model, rows, result.theta) for result in path]
+                advance(len(places))
         else:
             for place, model in enumerate(models):
                 errors[:, place] = experiment.nested_errors(model, None, advance)[:, 0]

@@ -138,11 +138,9 @@ class DescentModel(LinearModel):
                 objective, nan, descent.converged, started,
             ),
             "_updates": descent.t,
+            "_average_": _epochs.stored_average(descent.memory, descent.theta, features),
             "_stream": core.Stream(count, rows.weight, count * epochs, descent.start_loss * rows.weight, statistics),
         }  # fmt: skip
-        if (memory := descent.memory) and memory.summed:
-            iterate, total = features.widened(descent.theta), features.widened(memory.sum.copy())
-            fitted["_average_"] = {"theta": iterate, "sum": total, "count": memory.summed}
         if settings.record_path:
             fitted["path_"] = _epochs.public_path(descent.path)
         if settings.plateau and not descent.converged:

@@ -10,7 +10,7 @@ from lineal._base import Classifier, Regressor
 from lineal._features import Features
 from lineal._native import core
 from lineal._online import OnlineModel
-from lineal._training import LocalRows, local_rows, read_classification, read_regression, require_two_weighted_classes
+from lineal._training import LocalRows, local_rows, read_classification, read_regression
 from lineal._types import Array, Data
 
 _NO_CLASSES = np.empty(0)
@@ -46,8 +46,7 @@ class DescentClassifier(Classifier, OnlineModel):
     multi_class = "ovr"
 
     def _read(self, X: Data, y: Data, sample_weight: Data, threads: int, *, every_column: bool) -> LocalRows:
-        rows = read_classification(X, y, sample_weight, None, threads, every_column=every_column)
-        return require_two_weighted_classes(rows.with_class_weight(self._weight_of_rows(rows.classes)))
+        return read_classification(X, y, sample_weight, self._weight_of_rows, threads, every_column=every_column)
 
     def _weight_of_rows(self, classes: Array) -> Any:
         """The class weights that count in every output."""

@@ -71,7 +71,7 @@ class Settings:
         unaveraged = -1 if self.average_from is None else max(0, self.average_from - 1 - t)
         return core.SgdMemory(unaveraged, *((average["sum"], average["count"]) if average else (None, 0)))
 
-    def rows_per_batch(self, rows: int, features: Features, orthogonal: bool = False) -> int:
+    def rows_per_batch(self, rows: int, features: Features, orthogonal: Callable[[], bool] = bool) -> int:
         if self.batch_size == "full":
             return rows
         if not isinstance(self.batch_size, str):
@@ -81,7 +81,14 @@ class Settings:
         size, source = max(1, min(rows // 16, max(rows // 1000, 8), 1024)), features.source
         if features.is_sparse and isinstance(source, core.Source):  # a batch must pay for touching every column
             return size if size * source.entries / features.rows >= 4 * features.cols else 1
-        return 1 if orthogonal and self.l1 == 0 and self.l2 > 0 else size
+        return 1 if self.l1 == 0 and self.l2 > 0 and orthogonal() else size
+
+
+def stored_average(memory: core.SgdMemory | None, theta: Floats, features: Features) -> dict[str, Any] | None:
+    """What `Settings.sgd_memory` needs to go on averaging after the iterate `theta`."""
+    if not (memory and memory.summed):
+        return None
+    return {"theta": features.widened(theta), "sum": features.widened(memory.sum.copy()), "count": memory.summed}
 
 
 def step_sizes(schedule: Schedule, first: int, count: int) -> Floats:
@@ -149,10 +156,8 @@ class Descent:
         with rows.explaining():
             automatic = settings.schedule is None
             self.statistics = rows.dataset.statistics(rows.threads) if automatic or settings.standardize else None
-        orthogonal = bool(
-            self.intercept and self.statistics and core.has_orthogonal_rows(self.statistics, rows.dataset)
-        )
-        self.batches = self._batches(rows, settings.rows_per_batch(count, rows.features, orthogonal))
+        size = settings.rows_per_batch(count, rows.features, self._has_orthogonal_rows)
+        self.batches = self._batches(rows, size)
         self.mean_weight = rows.weight / count if settings.normalise_weights else 1
         self.rate_factor = 1.0
         self.penalty, self.memory = settings.penalty(rows.features), settings.sgd_memory(self.t)
@@ -164,6 +169,9 @@ class Descent:
             self.automatic = core.AutomaticDescent(
                 self.batches, self.theta, self.penalty, self.statistics, self.mean_weight, rows.threads
             )
+
+    def _has_orthogonal_rows(self) -> bool:
+        return bool(self.intercept and self.statistics and core.has_orthogonal_rows(self.statistics, self.rows.dataset))
 
     def _batches(self, rows: LocalRows, size: int) -> core.Batches:
         return core.Batches(rows.dataset, self.loss, self.intercept, size, self.settings.scale, rows.threads)
@@ -223,7 +231,7 @@ class Descent:
         plateau = settings.plateau() if settings.plateau else None
         patience = Plateau(stopping.patience, stopping.tol, cumulative=True) if stopping else None
         held_out = self._batches(self.validation, 1) if self.validation else None
-        best, lowest, earlier, last = (self.theta, 0.0), inf, inf, inf
+        best, lowest, last = (self.theta, 0.0), inf, inf
         share = self.rows.weight / self.rows.dataset.rows / self.mean_weight  # 1 if the weights are normalised
         for epoch in range(settings.max_epochs):
             total, penalty, rate = self._epoch()
@@ -231,11 +239,11 @@ class Descent:
             checked = self._mean_loss(held_out, self.result) if held_out else nan
             for values, value in zip(history.values(), (loss, checked, rate), strict=True):
                 values.append(value)
-            if not isfinite(loss + penalty) or self._blew_up(loss / 100 if loss > earlier else 0):
+            rose = epoch > 0 and loss > history["train_loss"][-2]
+            if not isfinite(loss + penalty) or (rose and self._blew_up(loss / 100)):
                 raise divergence(self.rows, self.batches, settings, history)
             if self.validation and not isfinite(checked):
                 raise self.validation.explain()
-            earlier = loss
             if show:
                 show(history)
             objective = loss + penalty / share

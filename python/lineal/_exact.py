@@ -76,26 +76,14 @@ class ExactModel(LinearModel):
             progress(result.objective, sum(result.gaps))
             return result
 
-    def _solves_in_python(self, rows: Rows) -> bool:
-        return False
-
     def _solve_along(self, models: list[Solvers], name: str, values: list[float]) -> list[list[Result]]:
         """Each model's solution at each value of a parameter, which this leaves at the last."""
-        in_python = self._solves_in_python(models[0].rows)
-        found: list[list[Any]] = [[] for _ in models]
+        penalties: list[list[core.Penalty]] = [[] for _ in models]
         for value in values:
             setattr(self, name, value)
-            for own, solvers in zip(found, models, strict=True):
-                rows = solvers.rows
-                own.append(
-                    self._solve(rows, solvers, None)
-                    if in_python
-                    else self._penalty(rows, *self._strengths(rows.weight)[:2])
-                )
-        paths = found if in_python else solve_paths(models, found)
-        return [
-            [self._with_warnings(one.rows, result) for result in path] for one, path in zip(models, paths, strict=True)
-        ]
+            for own, solvers in zip(penalties, models, strict=True):
+                own.append(self._penalty(solvers.rows, *self._strengths(solvers.rows.weight)[:2]))
+        return solve_paths(models, penalties)
 
     def _with_warnings(self, rows: Rows, result: Result) -> Result:
         if result.separable:

@@ -72,14 +72,6 @@ def make_folds(
     return parts[0], [Fold(train, test) for train, test in zip(parts[1::2], parts[2::2], strict=True)]
 
 
-def teams(folds: list[Fold]) -> Iterator[list[int]]:
-    """The numbers of folds that are solved together."""
-    rows = folds[0].train
-    size = min(len(folds), 8 * rows.threads)
-    size = size if pays_side_by_side(rows, size) else 1
-    return (list(range(at, min(at + size, len(folds)))) for at in range(0, len(folds), size))
-
-
 def walk(
     model: ExactModel, team: list[Solvers], name: str, values: Floats, verbose: bool | int
 ) -> Iterator[tuple[list[int], list[list[Result]]]]:
@@ -89,7 +81,33 @@ def walk(
     count = 1 if verbose else max(1, 1_000_000 // size)
     for at in range(0, len(order), count):
         places = order[at : at + count]
-        yield places, model._solve_along(team, name, values[places].tolist())
+        paths = model._solve_along(team, name, values[places].tolist())
+        for solvers, path in zip(team, paths, strict=True):
+            for result in path:
+                model._with_warnings(solvers.rows, result)
+        yield places, paths
+
+
+def team_size(folds: list[Fold]) -> int:
+    """How many folds are solved together."""
+    rows = folds[0].train
+    size = min(len(folds), 8 * rows.threads)
+    return size if pays_side_by_side(rows, size) else 1
+
+
+def walk_folds(
+    model: ExactModel, folds: list[Fold], name: str, ratios: list[Any], grids: Floats, verbose: bool | int
+) -> Iterator[tuple[int, int, list[int], list[Result]]]:
+    """A fold's number, an l1 ratio's, some places in that ratio's grid, and the solutions there."""
+    size = team_size(folds)
+    for first in range(0, len(folds), size):
+        team = [model._solvers(fold.train, refine=False) for fold in folds[first : first + size]]
+        for r, (ratio, grid) in enumerate(zip(ratios, grids, strict=True)):
+            if ratio is not None:
+                model.set_params(l1_ratio=ratio)
+            for places, paths in walk(model, team, name, grid, verbose):
+                for f, path in enumerate(paths, first):
+                    yield f, r, places, path
 
 
 def squared_errors(rows: Rows, thetas: Floats) -> Floats:

@@ -94,16 +94,9 @@ class Penalty:
     def __init__(self, l1: float, l2: float, factors: Floats | None, standardize: bool, positive: bool, /) -> None: ...
 
 class Fit:
-    theta: Floats
-    solver: str
-    objective: float
-    passes: float
-    gaps: list[float]
-    iterations: list[int]
-    converged: bool
-    separable: bool
     rank: int
     row_products: Floats
+    def outcome(self) -> tuple[Floats, str, float, float, list[float], list[int], bool, bool]: ...
 
 class Solver:
     start: Floats

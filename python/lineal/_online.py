@@ -44,7 +44,8 @@ class OnlineModel(DescentModel):
         schedule = None if automatic else settings.schedule
         loss = self._loss(classes, y.shape[1:])
         first = "coef_" not in state
-        average = self._average_ if schedule and settings.average_from else None
+        averages = schedule and settings.average_from
+        average = self._average_ if averages else None
         if first:
             coef, intercept = np.zeros((loss.outputs, cols)), np.zeros(loss.outputs)
         elif average:
@@ -72,10 +73,9 @@ class OnlineModel(DescentModel):
             batches = core.Batches(batch.dataset, loss, self.fit_intercept, size, settings.scale, threads)
             raise _epochs.divergence(batch, batches, settings, state.get("history_", {}))
 
-        average = None
-        if memory and memory.summed:
-            average = {"theta": np.column_stack([coef, intercept]), "sum": memory.sum.copy(), "count": memory.summed}
-            coef, intercept = memory.sum[:, :-1] / memory.summed, memory.sum[:, -1] / memory.summed
+        average = _epochs.stored_average(memory, np.column_stack([coef, intercept]), features) if averages else None
+        if average:
+            coef, intercept = average["sum"][:, :-1] / average["count"], average["sum"][:, -1] / average["count"]
         if features.single:
             coef, intercept = coef.astype(np.float32), intercept.astype(np.float32)
         fitted = self._shaped(coef, intercept, classes, y.shape[1:])

@@ -196,8 +196,10 @@ class PolynomialRegression(SquaredLossModel):
     def _stream_start(self) -> None:
         return None
 
-    def _solves_in_python(self, rows: Rows) -> bool:
-        return not rows.basis.is_raw
+    def _solve_along(self, models: list[Solvers], name: str, values: list[float]) -> list[list[Result]]:
+        if models[0].rows.basis.is_raw:
+            return super()._solve_along(models, name, values)
+        return [[self.set_params(**{name: v})._solve(one.rows, one, None) for v in values] for one in models]
 
     def _solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
         basis = rows.basis

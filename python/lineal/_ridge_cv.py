@@ -101,8 +101,8 @@ class RidgeCV(Regressor, CrossValidated):
                 if getattr(self, name):
                     raise ValueError(f"cv!=None and {name}=True are incompatible")
             rows, folds = self._regression_folds(X, y, sample_weight, groups, threads)
-            has_r2 = all(_folds.target_variance(fold.test).any() for fold in folds)
-            scoring = self.scoring or ("r2" if has_r2 else "neg_mean_squared_error")
+            varying = (_folds.target_variance(fold.test).any() for fold in folds)
+            scoring = self.scoring or ("r2" if all(varying) else "neg_mean_squared_error")
             search = self._search(model, X, folds, "alpha", [None], alphas[None], scoring)
             place = search.best(self.rule, alphas[None])[1]
             fitted = {"alpha_": alphas[place], "best_score_": search.scores[:, 0, place].mean()}

@@ -20,15 +20,13 @@ def r2(errors: Floats, variance: Floats) -> Floats:
 
 def hits(classes: Array, predicted: Array, y: Data, weights: Floats | None) -> dict[str, Any]:
     """Statistics whose mean is the accuracy of the `predicted` places among `classes`."""
-    present, codes = _targets.read_labels(y, len(predicted))
-    labels, place = present.tolist(), {label: code for code, label in enumerate(classes.tolist())}
-    if isinstance(labels[0], str) != isinstance(classes[0], str):
+    places, unknown = _targets.label_places(y, len(predicted), classes)
+    if unknown and isinstance(unknown[0], str) != isinstance(classes[0], str):
         raise ValueError(
-            f"Mix of label input types (string and number): y has {labels[0]!r}, and the classes are {list(place)}."
+            f"Mix of label input types (string and number): y has {unknown[0]!r}, and the classes are "
+            f"{classes.tolist()}."
         )
-    if labels != list(place):
-        codes = np.array([place.get(label, -1) for label in labels], dtype=np.int32)[codes]
-    right = codes == predicted
+    right = places == predicted
     weight = len(right) if weights is None else weights.sum()
     total = np.count_nonzero(right) if weights is None else np.einsum("i,i", weights, right)
     return {"weight": weight, "mean": np.array([total / weight if weight else 0.0]), "variance": np.zeros(1)}

@@ -31,19 +31,18 @@ class Result:
 
 
 def _gathered(fits: Sequence[core.Fit]) -> Result:
-    fit = fits[0]
-    result = Result(
-        fit.theta, fit.solver, fit.objective, fit.passes, fit.gaps, fit.iterations, fit.converged, fit.separable, fit
-    )
-    for fit in fits[1:]:
-        result.objective += fit.objective
-        result.passes += fit.passes
-        result.gaps += fit.gaps
-        result.iterations += fit.iterations
-        result.converged &= fit.converged
-        result.separable |= fit.separable
-    if len(fits) > 1:
-        result.theta = np.vstack([fit.theta for fit in fits])
+    result = Result(*fits[0].outcome(), fits[0])
+    if len(fits) == 1:
+        return result
+    others = [Result(*fit.outcome()) for fit in fits[1:]]
+    for other in others:
+        result.objective += other.objective
+        result.passes += other.passes
+        result.gaps += other.gaps
+        result.iterations += other.iterations
+        result.converged &= other.converged
+        result.separable |= other.separable
+    result.theta = np.vstack([part.theta for part in (result, *others)])
     return result
 
 

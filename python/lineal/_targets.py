@@ -88,14 +88,20 @@ def read_labels(y: Data, rows: int) -> tuple[Array, Array]:
     return classes, np.asarray(np.searchsorted(classes, y), dtype=np.int32)
 
 
-def read_known_labels(y: Data, rows: int, classes: Array) -> Array:
-    """Each row's place among `classes`."""
+def label_places(y: Data, rows: int, classes: Array) -> tuple[Array, list[Any]]:
+    """Each row's place among `classes` or else -1, and the labels that have none."""
     present, codes = read_labels(y, rows)
-    place = {label: code for code, label in enumerate(classes.tolist())}
-    if unknown := [label for label in present.tolist() if label not in place]:
-        raise ValueError(f"y has the labels {unknown}, which are not among the classes {list(place)}.")
-    known: Array = np.array([place[label] for label in present.tolist()], dtype=np.int32)[codes]
-    return known
+    labels, place = present.tolist(), {label: code for code, label in enumerate(classes.tolist())}
+    if labels != list(place):
+        codes = np.array([place.get(label, -1) for label in labels], dtype=np.int32)[codes]
+    return codes, [label for label in labels if label not in place]
+
+
+def read_known_labels(y: Data, rows: int, classes: Array) -> Array:
+    places, unknown = label_places(y, rows, classes)
+    if unknown:
+        raise ValueError(f"y has the labels {unknown}, which are not among the classes {classes.tolist()}.")
+    return places
 
 
 def _require_whole(whole: bool) -> None:

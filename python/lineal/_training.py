@@ -1,6 +1,6 @@
 """The rows that an estimator trains on, and the solvers that they give."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -162,18 +162,16 @@ def read_classification(
     X: Data,
     y: Data,
     sample_weight: Data,
-    class_weight: str | Mapping[Any, float] | None,
+    class_weight: str | Mapping[Any, float] | Callable[[Array], Any] | None,
     threads: int,
     *,
     every_column: bool = False,
 ) -> LocalRows:
+    """`class_weight` may be a function that gives it from the classes."""
     features = _read_columns(X, threads, every_column)
     classes, codes = _targets.read_labels(y, features.rows)
     weights = _targets.read_weights(sample_weight, features.rows)
     rows = local_rows(features, codes, weights, threads, classes=classes)
-    return require_two_weighted_classes(rows.with_class_weight(class_weight))
-
-
-def require_two_weighted_classes(rows: LocalRows) -> LocalRows:
-    _targets.require_two_classes(rows.classes, None if rows.weights is None else rows.class_totals())
+    rows = rows.with_class_weight(class_weight(classes) if callable(class_weight) else class_weight)
+    _targets.require_two_classes(classes, None if rows.weights is None else rows.class_totals())
     return rows

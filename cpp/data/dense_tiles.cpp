@@ -1,0 +1,226 @@
+// A tile that fits the cache is read once for all its products. A wider one is cut into panels of
+// columns that do, and each product reads them anew: that beats a copy that has to leave the cache.
+#include "core/memory.hpp"
+#include "core/parallel.hpp"
+#include "data/tiles.hpp"
+#include "kernels/vectors.hpp"
+
+namespace lineal {
+namespace {
+
+constexpr Index kTileBytes = 262144, kPanelBytes = 65536;
+
+// Monomials are made from one another, a whole row at a time.
+bool has_panels(const Source& source) { return !source.sparse() && !source.monomials(); }
+
+template <class T>
+class DenseTiles final : public Tiles {
+ public:
+  DenseTiles(const Source& source, const double* shift, Index outputs)
+      : source_(source),
+        shift_(shift),
+        outputs_(outputs),
+        cols_(source.cols),
+        row_bytes_(cols_ * Index(sizeof(T))),
+        by_columns_(source.by_columns || cols_ < 2 * kLanesOf<T>),
+        readers_(1) {
+    if (!shift && by_columns_ == source.by_columns) in_place_ = source.view(T{});
+    // Long enough runs of memory, and enough rows to pay for touching every coefficient.
+    const Index bytes = by_columns_ ? 131072 : outputs > 1 ? 65536 : 16384;
+    const Index fewest = by_columns_ ? (in_place_ ? 128 : 64) : outputs > 1 ? 32 : 8;
+    capacity = round_up(std::clamp<Index>(bytes / row_bytes_, fewest, 512), 8);
+    const Index long_run = by_columns_ && !in_place_ ? 256 : capacity;  // a copy waits for each
+    cuts_ = has_panels(source) && (by_columns_ || !in_place_) && long_run * row_bytes_ > kTileBytes;
+    if (cuts_) {
+      capacity = by_columns_ ? 512 : 32;
+    } else if (!in_place_) {
+      capacity = std::clamp<Index>((Index{1} << 24) / row_bytes_, 1, capacity);
+    }
+  }
+
+  void use(Coefficients w) override {
+    if (w.single == std::is_same_v<T, float> && w.column_stride == 1) {
+      w_ = {static_cast<const T*>(w.data), outputs_, w.output_stride};
+      return;
+    }
+    T* copy = w_space_.reserve(outputs_ * cols_);
+    for (Index j = 0; j < cols_; ++j) {
+      for (Index k = 0; k < outputs_; ++k) copy[k * cols_ + j] = T(w(k, j));
+    }
+    w_ = {copy, outputs_, cols_};
+  }
+
+  void load(Selection rows, Selection next, Index products) override {
+    rows_ = rows;
+    const bool fits = rows.count * row_bytes_ <= kTileBytes;
+    whole_ = fits || !cuts_;
+    if (!whole_) return;
+    Reader& me = readers_[0];
+    read(me, Selection::all(cols_));
+    if (fits) source_.locate(next, me.cols, me.ahead);
+    me.ahead.pace(double(products * outputs_ * rows.count * cols_));
+  }
+
+  void add_scores(Lines<double> scores) override {
+    sum_over_panels(scores,
+                    [&](Reader& me, Lines<double> out) { add_products(me, out, w_, me.x); });
+  }
+
+  void add_square_norms(const double* factors, double* norms) override {
+    const Lines<const T> w = narrowed({factors, 1, 0}, cols_);
+    sum_over_panels({norms, 1, 0},
+                    [&](Reader& me, Lines<double> out) { add_products(me, out, w, squares(me)); });
+  }
+
+  void add_gradient(Lines<const double> r, double* gradient) override {
+    const Lines<const T> factors = narrowed(r, rows_.count);
+    for_each_panel(r.count, [&](Reader& me) { add_transposed(me, gradient, factors, me.x); });
+  }
+
+  void add_diagonal(const double* c, double* sums) override {
+    const Lines<const T> factors = narrowed({c, 1, 0}, rows_.count);
+    for_each_panel(2, [&](Reader& me) {
+      add_transposed(me, sums, factors, me.x);
+      add_transposed(me, sums + cols_, factors, squares(me));
+    });
+  }
+
+ private:
+  // One thread's hold on a panel, or on the whole tile.
+  struct alignas(kCacheLine) Reader {
+    Selection cols;
+    Lines<const T> x{};
+    Buffer<T> x_space, square_space;
+    std::vector<double> sums;
+    Prefetcher ahead;
+  };
+
+  void read(Reader& me, Selection cols) const {
+    me.cols = cols;
+    me.ahead.clear();
+    if (in_place_ && rows_.is_range()) {
+      me.x = lines(in_place_->from(rows_.first, cols.first), cols.count);
+      return;
+    }
+    const Block<T> block = layout(me.x_space, cols.count);
+    source_.copy(rows_, cols, shift_, block);
+    me.x = lines({block.data, block.row_stride, block.col_stride}, cols.count);
+  }
+
+  // The body makes `products` multiply-adds for each number.
+  template <class Body>
+  void for_each_panel(Index products, Body&& body) {
+    if (whole_) return body(readers_[0]);
+    const Index width = round_up(kPanelBytes / (rows_.count * Index(sizeof(T))), 32);
+    const Index tasks = task_count(double(rows_.count * cols_) * (1 + products / 4.0));
+    if (Index(readers_.size()) < tasks) readers_.resize(tasks);
+    parallel_ranges(cols_, tasks, [&](Index task, Index begin, Index end) {
+      Reader& me = readers_[task];
+      for (Index at = begin; at < end; at += width) {
+        read(me, {std::min(width, end - at), at});
+        if (at + width < end) {
+          source_.locate(rows_, {std::min(width, end - at - width), at + width}, me.ahead);
+        }
+        me.ahead.pace(double(products * rows_.count * me.cols.count));
+        body(me);
+      }
+    });
+  }
+
+  // body(reader, lines) adds a panel's part to lines of one number for each row.
+  template <class Body>
+  void sum_over_panels(Lines<double> out, Body&& body) {
+    if (whole_) return body(readers_[0], out);
+    const Index n = rows_.count;
+    for (Reader& me : readers_) me.sums.clear();
+    for_each_panel(out.count, [&](Reader& me) {
+      me.sums.resize(out.count * n);
+      body(me, {me.sums.data(), out.count, n});
+    });
+    for (const Reader& me : readers_) {
+      for (Index k = 0; k < out.count && !me.sums.empty(); ++k)
+        add_scaled(out[k], 1, &me.sums[k * n], n);
+    }
+  }
+
+  void add_transposed(Reader& me, double* sums, Lines<const T> r, Lines<const T> x) const {
+    const Lines<double> out{sums + me.cols.first, r.count, cols_};
+    if (by_columns_) return add_dots<T>(out, r, x, rows_.count, {.ahead = &me.ahead});
+    add_combinations<T>(out, r, 1, x, me.cols.count, {.ahead = &me.ahead});
+  }
+
+  void add_products(Reader& me, Lines<double> out, Lines<const T> w, Lines<const T> x) const {
+    constexpr Index kColumnsAtOnce = 32;
+    w.data += me.cols.first;
+    if (!by_columns_) return add_dots<T>(out, w, x, me.cols.count, {.ahead = &me.ahead});
+    for (Index j = 0; j < x.count; j += kColumnsAtOnce) {
+      add_combinations<T>(out, {w.data + j, w.count, w.stride}, 1,
+                          x.slice(j, std::min(kColumnsAtOnce, x.count - j)), rows_.count,
+                          {.ahead = &me.ahead});
+    }
+  }
+
+  Block<T> layout(Buffer<T>& space, Index cols) const {
+    const Index stride = round_up(by_columns_ ? rows_.count : cols, kLanesOf<T>);
+    if (by_columns_) return {space.reserve(stride * cols), 1, stride};
+    return {space.reserve(stride * rows_.count), stride, 1};
+  }
+
+  Lines<const T> lines(Block<const T> block, Index cols) const {
+    if (by_columns_) return {block.data, cols, block.col_stride};
+    return {block.data, rows_.count, block.row_stride};
+  }
+
+  Lines<const T> squares(Reader& me) const {
+    const Block<T> block = layout(me.square_space, me.cols.count);
+    const Lines<const T> result =
+        lines({block.data, block.row_stride, block.col_stride}, me.cols.count);
+    const Index length = by_columns_ ? rows_.count : me.cols.count;
+    for (Index line = 0; line < me.x.count; ++line) {
+      const T* __restrict from = me.x[line];
+      T* __restrict to = block.data + line * result.stride;
+      for (Index i = 0; i < length; ++i) to[i] = from[i] * from[i];
+    }
+    return result;
+  }
+
+  Lines<const T> narrowed(Lines<const double> r, [[maybe_unused]] Index length) {
+    if constexpr (std::is_same_v<T, double>) {
+      return r;
+    } else {
+      T* copy = r_space_.reserve(r.count * length);
+      for (Index k = 0; k < r.count; ++k) {
+        for (Index i = 0; i < length; ++i) {  // subnormal floats are slow
+          copy[k * length + i] = T(std::abs(r[k][i]) < 1e-30 ? 0.0 : r[k][i]);
+        }
+      }
+      return {copy, r.count, length};
+    }
+  }
+
+  const Source& source_;
+  const double* shift_;
+  const Index outputs_, cols_, row_bytes_;
+  const bool by_columns_;
+  bool cuts_;          // large tiles into panels
+  bool whole_ = true;  // this tile is held by the first reader
+  std::optional<Block<const T>> in_place_;
+  Selection rows_;
+  Lines<const T> w_{};
+  Buffer<T> w_space_, r_space_;
+  std::vector<Reader> readers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Tiles> dense_tiles(const Source& source, const double* shift, Index outputs,
+                                   bool single) {
+  if (single) return std::make_unique<DenseTiles<float>>(source, shift, outputs);
+  return std::make_unique<DenseTiles<double>>(source, shift, outputs);
+}
+
+bool shares_columns(const Source& source, Index rows) {
+  return has_panels(source) && source.by_columns && source.cols > std::max<Index>(1024, 2 * rows);
+}
+
+}  // namespace lineal

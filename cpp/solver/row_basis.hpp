@@ -1,0 +1,33 @@
+// Under an L2 penalty the coefficients lie in the span of the rows, whatever the loss. With
+// X D X' = Z Z' and w = D X' Z'^-1 v, the scores X w are Z v and the penalty w' D^-1 w is |v|^2: so
+// wide data can be traded for the square Z (Hastie and Tibshirani, 2004).
+#pragma once
+
+#include "data/moments.hpp"
+#include "linalg/triangular.hpp"
+
+namespace lineal {
+
+class RowBasis {
+ public:
+  // D is diag(factors). Null where the rows are too near to dependent for their products to
+  // resolve them.
+  static std::unique_ptr<RowBasis> find(const Dataset& data, Vector factors, bool intercept);
+
+  const Vector& factors() const { return factors_; }
+  const Dataset& square() const { return square_; }
+
+  // Parameters on Z that give the same scores as these do on X, and back. Each takes a pass.
+  Matrix reduced(Matrix theta) const;
+  Matrix restored(const Matrix& theta) const;
+
+ private:
+  Dataset data_, square_;
+  Vector factors_, mean_, shift_;
+  double lift_ = 0;
+  Cholesky factor_;
+  Matrix z_transposed_, y_;
+  Vector weights_;
+};
+
+}  // namespace lineal
