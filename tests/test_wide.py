@@ -106,3 +106,16 @@ def test_columns_of_any_length_predict(targets, density, dtype):
     model.coef_, model.intercept_ = rng.standard_normal((targets, 30_000)), np.ones(targets)
     for held in (X, X.tocsr()):
         assert_allclose(model.predict(held), scores(model, X.toarray().astype(float)), atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("flaw", [None, "near copy", "tiny"])
+def test_wide_ridge_from_float32_products_has_every_digit(flaw, dtype):
+    X, y = problem(620, 1500)
+    X[1] = X[0] + (1e-3 if flaw == "near copy" else 1) * X[1]
+    scale = 1e-24 if flaw == "tiny" else 1
+    X, alpha = (X * scale).astype(dtype), 1e-4 * scale**2
+    u, s, vt = np.linalg.svd(X - X.mean(axis=0, dtype=float), full_matrices=False)
+    coef = (y - y.mean()) @ u * (s / (s**2 + alpha)) @ vt
+    error = 2e-7 if dtype == "f4" else 1e-9 if flaw == "near copy" else 1e-11
+    assert_allclose(Ridge(alpha).fit(X, y).coef_, coef, rtol=0, atol=error * np.abs(coef).max())

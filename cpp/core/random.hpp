@@ -37,13 +37,16 @@ class Random {
 };
 
 // One random member from each of `count` equal stretches: sorted or periodic data cannot bias it.
-inline Indices spread_sample(Selection from, Index count) {
+// Or, from fewer stretches, a `run` of neighbours.
+inline Indices spread_sample(Selection from, Index count, Index run = 1) {
   count = std::min(count, from.count);
   Indices sample(count);
   Random random(count);
-  for (Index i = 0; i < count; ++i) {
-    const Index begin = i * from.count / count, end = (i + 1) * from.count / count;
-    sample[i] = from[begin + random.below(end - begin)];
+  for (Index i = 0; i < count; i += run) {
+    const Index length = std::min(run, count - i), begin = i * from.count / count;
+    const Index slack = (i + length) * from.count / count - begin - length;
+    const Index first = begin + random.below(slack + 1);
+    for (Index k = 0; k < length; ++k) sample[i + k] = from[first + k];
   }
   return sample;
 }

@@ -38,6 +38,11 @@ Dataset Dataset::with_rows(Indices list) const {
   return subset;
 }
 
+Dataset Dataset::sample(Index count) const {
+  const Index run = x->by_columns && !x->sparse() ? std::clamp<Index>(count / 512, 1, 16) : 1;
+  return with_rows(spread_sample(rows, count, run));
+}
+
 Profile::Profile(const Source& source, const Dataset& data) : median(Vector::Zero(source.cols)) {
   const Indices rows = glance_rows(data);
   const Index n = Index(rows.size());
@@ -82,7 +87,7 @@ Profile::Profile(const Source& source, const Dataset& data) : median(Vector::Zer
       const double middle = median[part[j]] = sample(j, n / 2);
       const double range = sample(j, n - 1) - sample(j, 0);
       if (range > 0 && range < 1e-150) underflowing = part[j];
-      if (std::abs(middle) > 8 * range) {
+      if (std::abs(middle) > (n > 7 ? 8 : 24) * range) {
         if (shift.size() == 0) shift.setZero(source.cols);
         shift[part[j]] = middle;
       }

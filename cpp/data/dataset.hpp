@@ -20,6 +20,9 @@ struct Dataset {
   double total_weight() const;
   double entries_per_row() const { return x->entries() / double(x->rows); }
   Dataset with_rows(Indices list) const;
+
+  // Rows spread over these. A cache line of a column holds several, which a large sample takes.
+  Dataset sample(Index count) const;
 };
 
 // Read from a handful of rows of positive weight.

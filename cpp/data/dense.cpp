@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/memory.hpp"
 #include "kernels/simd.hpp"
 
 namespace lineal {
@@ -130,6 +131,45 @@ void copy_any(const Array& a, Selection rows, Selection cols, const double* shif
   with_type(a.dtype, [&]<class In>(In) { copy_array<In>(a, rows, cols, shift, out); });
 }
 
+// Copies into the other orientation than the source's: a patch at a time as it lies, and from there
+// in squares that are transposed in registers. Returns false if `out` needs or allows none of that.
+template <class T>
+bool copy_across(const Source& source, Selection rows, Selection cols, const double* shift,
+                 Block<T> out) {
+  constexpr Index L = kLanesOf<T>, kLines = 32, kLength = 512;
+  const bool down = source.by_columns;
+  const Selection lines = down ? cols : rows, along = down ? rows : cols;
+  const Index out_stride = down ? out.row_stride : out.col_stride;
+  if (out_stride == 1 || lines.count < L || along.count < L) return false;
+  const Index stride = round_up(std::min(along.count, kLength), 128 / sizeof(T)) + 64 / sizeof(T);
+  const Buffer<T> patch(stride * std::min(lines.count, kLines));
+  // The last patch, and the last square of each, may overlap the one before.
+  for (Index line = 0; line < lines.count; line += kLines) {
+    const Index first = std::min(line, lines.count - L);
+    const Selection some = lines.slice(first, std::min(kLines, lines.count - first));
+    for (Index at = 0; at < along.count; at += kLength) {
+      const Index start = std::min(at, along.count - L);
+      const Selection part = along.slice(start, std::min(kLength, along.count - start));
+      down ? source.copy(part, some, shift, Block<T>{patch.data(), 1, stride})
+           : source.copy(some, part, shift, Block<T>{patch.data(), stride, 1});
+      T* const corner = out.data + start * out_stride + first;
+      for (Index a = 0; a < part.count; a += L) {
+        for (Index b = 0; b < some.count; b += L) {
+          const Index i = std::min(a, part.count - L), j = std::min(b, some.count - L);
+          Batch<T> square[L];
+          unroll<L>([&](int u)
+                        LINEAL_INLINE_LAMBDA { square[u] = load(&patch[(j + u) * stride + i]); });
+          xsimd::transpose(square, square + L);
+          unroll<L>([&](int u) LINEAL_INLINE_LAMBDA {
+            square[u].store_unaligned(corner + (i + u) * out_stride + j);
+          });
+        }
+      }
+    }
+  }
+  return true;
+}
+
 void locate_column(const Array& a, Index column, Selection rows, Prefetcher& ahead) {
   if (rows.is_range() && a.row_bytes == a.item_size) {
     ahead.add(a.data + column * a.col_bytes + rows.first * a.item_size, rows.count * a.item_size);
@@ -149,6 +189,7 @@ class ArraySource final : public SourceOf<ArraySource> {
 
   template <class T>
   void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const {
+    if (copy_across(*this, rows, cols, shift, out)) return;
     if (out.col_stride == 1 && !by_columns && cols.is_range() && cols.count >= kLanesOf<T>) {
       if (const auto x = view(T{})) return copy_rows(*x, rows, cols, shift, out);
     }
@@ -207,6 +248,7 @@ class TableSource final : public SourceOf<TableSource> {
 
   template <class T>
   void copy_as(Selection rows, Selection cols, const double* shift, Block<T> out) const {
+    if (copy_across(*this, rows, cols, shift, out)) return;
     for (Index j = 0; j < cols.count; ++j) {
       for_each_piece(cols[j], rows, [&](const Array& chunk, Selection part, Index position) {
         copy_any(chunk, part, Selection::all(1), shift ? shift + cols[j] : nullptr,

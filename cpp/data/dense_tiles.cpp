@@ -13,7 +13,8 @@ constexpr Index kTileBytes = 262144, kPanelBytes = 65536;
 // Monomials are made from one another, a whole row at a time.
 bool has_panels(const Source& source) { return !source.sparse() && !source.monomials(); }
 
-template <class T>
+// Holds numbers as X, and multiplies in T.
+template <class T, class X>
 class DenseTiles final : public Tiles {
  public:
   DenseTiles(const Source& source, const double* shift, Index outputs)
@@ -21,10 +22,10 @@ class DenseTiles final : public Tiles {
         shift_(shift),
         outputs_(outputs),
         cols_(source.cols),
-        row_bytes_(cols_ * Index(sizeof(T))),
+        row_bytes_(cols_ * Index(sizeof(X))),
         by_columns_(source.by_columns || cols_ < 2 * kLanesOf<T>),
         readers_(1) {
-    if (!shift && by_columns_ == source.by_columns) in_place_ = source.view(T{});
+    if (!shift && by_columns_ == source.by_columns) in_place_ = source.view(X{});
     // Long enough runs of memory, and enough rows to pay for touching every coefficient.
     const Index bytes = by_columns_ ? 131072 : outputs > 1 ? 65536 : 16384;
     const Index fewest = by_columns_ ? (in_place_ ? 128 : 64) : outputs > 1 ? 32 : 8;
@@ -89,8 +90,9 @@ class DenseTiles final : public Tiles {
   // One thread's hold on a panel, or on the whole tile.
   struct alignas(kCacheLine) Reader {
     Selection cols;
-    Lines<const T> x{};
-    Buffer<T> x_space, square_space;
+    Lines<const X> x{};
+    Buffer<X> x_space;
+    Buffer<T> square_space;
     std::vector<double> sums;
     Prefetcher ahead;
   };
@@ -102,16 +104,16 @@ class DenseTiles final : public Tiles {
       me.x = lines(in_place_->from(rows_.first, cols.first), cols.count);
       return;
     }
-    const Block<T> block = layout(me.x_space, cols.count);
+    const Block<X> block = layout(me.x_space, cols.count);
     source_.copy(rows_, cols, shift_, block);
-    me.x = lines({block.data, block.row_stride, block.col_stride}, cols.count);
+    me.x = lines(block, cols.count);
   }
 
   // The body makes `products` multiply-adds for each number.
   template <class Body>
   void for_each_panel(Index products, Body&& body) {
     if (whole_) return body(readers_[0]);
-    const Index width = round_up(kPanelBytes / (rows_.count * Index(sizeof(T))), 32);
+    const Index width = round_up(kPanelBytes / (rows_.count * Index(sizeof(X))), 32);
     const Index tasks = task_count(double(rows_.count * cols_) * (1 + products / 4.0));
     if (Index(readers_.size()) < tasks) readers_.resize(tasks);
     parallel_ranges(cols_, tasks, [&](Index task, Index begin, Index end) {
@@ -143,43 +145,46 @@ class DenseTiles final : public Tiles {
     }
   }
 
-  void add_transposed(Reader& me, double* sums, Lines<const T> r, Lines<const T> x) const {
+  template <class B>
+  void add_transposed(Reader& me, double* sums, Lines<const T> r, Lines<const B> x) const {
     const Lines<double> out{sums + me.cols.first, r.count, cols_};
-    if (by_columns_) return add_dots<T>(out, r, x, rows_.count, {.ahead = &me.ahead});
-    add_combinations<T>(out, r, 1, x, me.cols.count, {.ahead = &me.ahead});
+    if (by_columns_) return add_dots<T, B>(out, r, x, rows_.count, {.ahead = &me.ahead});
+    add_combinations<T, B>(out, r, 1, x, me.cols.count, {.ahead = &me.ahead});
   }
 
-  void add_products(Reader& me, Lines<double> out, Lines<const T> w, Lines<const T> x) const {
+  template <class B>
+  void add_products(Reader& me, Lines<double> out, Lines<const T> w, Lines<const B> x) const {
     constexpr Index kColumnsAtOnce = 32;
     w.data += me.cols.first;
-    if (!by_columns_) return add_dots<T>(out, w, x, me.cols.count, {.ahead = &me.ahead});
+    if (!by_columns_) return add_dots<T, B>(out, w, x, me.cols.count, {.ahead = &me.ahead});
     for (Index j = 0; j < x.count; j += kColumnsAtOnce) {
-      add_combinations<T>(out, {w.data + j, w.count, w.stride}, 1,
-                          x.slice(j, std::min(kColumnsAtOnce, x.count - j)), rows_.count,
-                          {.ahead = &me.ahead});
+      add_combinations<T, B>(out, {w.data + j, w.count, w.stride}, 1,
+                             x.slice(j, std::min(kColumnsAtOnce, x.count - j)), rows_.count,
+                             {.ahead = &me.ahead});
     }
   }
 
-  Block<T> layout(Buffer<T>& space, Index cols) const {
-    const Index stride = round_up(by_columns_ ? rows_.count : cols, kLanesOf<T>);
+  template <class B>
+  Block<B> layout(Buffer<B>& space, Index cols) const {
+    const Index stride = round_up(by_columns_ ? rows_.count : cols, kLanesOf<B>);
     if (by_columns_) return {space.reserve(stride * cols), 1, stride};
     return {space.reserve(stride * rows_.count), stride, 1};
   }
 
-  Lines<const T> lines(Block<const T> block, Index cols) const {
+  template <class B>
+  Lines<const B> lines(Block<B> block, Index cols) const {
     if (by_columns_) return {block.data, cols, block.col_stride};
     return {block.data, rows_.count, block.row_stride};
   }
 
   Lines<const T> squares(Reader& me) const {
     const Block<T> block = layout(me.square_space, me.cols.count);
-    const Lines<const T> result =
-        lines({block.data, block.row_stride, block.col_stride}, me.cols.count);
+    const Lines<const T> result = lines(block, me.cols.count);
     const Index length = by_columns_ ? rows_.count : me.cols.count;
     for (Index line = 0; line < me.x.count; ++line) {
-      const T* __restrict from = me.x[line];
+      const X* __restrict from = me.x[line];
       T* __restrict to = block.data + line * result.stride;
-      for (Index i = 0; i < length; ++i) to[i] = from[i] * from[i];
+      for (Index i = 0; i < length; ++i) to[i] = T(from[i]) * from[i];
     }
     return result;
   }
@@ -204,7 +209,7 @@ class DenseTiles final : public Tiles {
   const bool by_columns_;
   bool cuts_;          // large tiles into panels
   bool whole_ = true;  // this tile is held by the first reader
-  std::optional<Block<const T>> in_place_;
+  std::optional<Block<const X>> in_place_;
   Selection rows_;
   Lines<const T> w_{};
   Buffer<T> w_space_, r_space_;
@@ -215,8 +220,10 @@ class DenseTiles final : public Tiles {
 
 std::unique_ptr<Tiles> dense_tiles(const Source& source, const double* shift, Index outputs,
                                    bool single) {
-  if (single) return std::make_unique<DenseTiles<float>>(source, shift, outputs);
-  return std::make_unique<DenseTiles<double>>(source, shift, outputs);
+  if (single) return std::make_unique<DenseTiles<float, float>>(source, shift, outputs);
+  if (source.single && !shift)
+    return std::make_unique<DenseTiles<double, float>>(source, shift, outputs);
+  return std::make_unique<DenseTiles<double, double>>(source, shift, outputs);
 }
 
 bool shares_columns(const Source& source, Index rows) {

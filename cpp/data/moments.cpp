@@ -2,7 +2,6 @@
 
 #include "core/errors.hpp"
 #include "core/parallel.hpp"
-#include "core/random.hpp"
 #include "data/gram.hpp"
 #include "data/monomial_gram.hpp"
 #include "data/pass.hpp"
@@ -156,7 +155,7 @@ Moments compute_moments(const Dataset& data, Precision precision) {
       return moments_about(rows, origin, kInfinity, true);
     };
     if ((data.x->single && data.rows.count < 16 * pilot) ||
-        fit_for_single(attempt(data.with_rows(spread_sample(data.rows, pilot))))) {
+        fit_for_single(attempt(data.sample(pilot)))) {
       if (Moments m = attempt(data); fit_for_single(m)) return m;
     }
   }

@@ -6,8 +6,9 @@
 namespace lineal {
 
 // X diag(factors) X' of the rows, centred on `mean` unless that is empty, and scaled by the roots
-// of their weights.
-Matrix row_products(const Dataset& data, const Vector& mean, const Vector& factors);
+// of their weights. `single` multiplies dense data in float32.
+Matrix row_products(const Dataset& data, const Vector& mean, const Vector& factors,
+                    bool single = false);
 
 // A rough count of the CPU cycles of row_products() and of its factorisation.
 double row_space_cycles(const Dataset& data);

@@ -128,12 +128,18 @@ void SparseSource::copy_as(Selection rows, Selection cols, const double* shift,
     if (cols.list) slot[cols[j]] = std::int32_t(j);
     for (Index i = 0; i < rows.count; ++i) out(i, j) = shift ? T(-shift[cols[j]]) : T(0);
   }
+  const auto add = [=, slots = slot.data()](Index i, Index column, double value) {
+    const Index j = cols.list ? slots[column] : column - cols.first;
+    if (j >= 0 && j < cols.count) out(i, j) = T(out(i, j) + value);
+  };
+  if (rows.is_range()) {
+    return for_each_entry(
+        by_row(), rows.first, rows.first + rows.count,
+        [=](Index row, Index j, double value) { add(row - rows.first, j, value); });
+  }
   LineReader read_line(by_row());
   for (Index i = 0; i < rows.count; ++i) {
-    read_line(rows[i]).for_each([&](Index column, double value) {
-      const Index j = cols.list ? slot[column] : column - cols.first;
-      if (j >= 0 && j < cols.count) out(i, j) = T(out(i, j) + value);
-    });
+    read_line(rows[i]).for_each([&](Index j, double value) { add(i, j, value); });
   }
 }
 
@@ -203,7 +209,7 @@ const std::vector<Line>& SparseRows::load(Selection rows) {
 
 void SparseSource::locate(Selection rows, Selection, Prefetcher& ahead) const {
   const Compressed& matrix = by_row();
-  for (Index i = 0; i < rows.count; ++i) {
+  for (Index i = 0; rows.list && i < rows.count; ++i) {  // the CPU foresees a range
     matrix.spans(rows[i], cols, [&](const char* at, Index bytes) { ahead.add(at, bytes); });
   }
 }

@@ -50,7 +50,8 @@ class SparseTiles final : public Tiles {
       } else if (outputs_ == 1) {
         scores[0][i] += dot(x, w);
       } else {
-        sparse_dots(x, w, outputs_, row_.data());
+        w_.single ? sparse_dots(x, static_cast<const float*>(w_.data), outputs_, row_.data())
+                  : sparse_dots(x, w, outputs_, row_.data());
         for (Index k = 0; k < outputs_; ++k) scores[k][i] += row_[k];
       }
       ++i;
@@ -93,7 +94,7 @@ class SparseTiles final : public Tiles {
   const std::vector<Line>& lines() { return *(x_ ? x_ : x_ = &reader_.load(rows_)); }
 
   bool is_packed() const {
-    return !w_.single && w_.column_stride == outputs_ && (outputs_ == 1 || w_.output_stride == 1);
+    return w_.column_stride == outputs_ && (outputs_ == 1 ? !w_.single : w_.output_stride == 1);
   }
 
   SparseRows reader_;

@@ -13,7 +13,7 @@ StagedRows::StagedRows(std::shared_ptr<const Source> whole, Index capacity)
   single = whole_->single && !(keeps_all() && is_small(rows, cols));
   const Dtype dtype = single ? Dtype::f32 : Dtype::f64;
   row_bytes_ = round_up(cols * size_of(dtype), sizeof(Doubles));
-  space_.reserve(round_up(capacity, kLanesOf<float>) * row_bytes_);
+  space_.reserve(capacity * row_bytes_);
   stage_ = array_source({space_.data(), dtype, size_of(dtype), capacity, std::max<Index>(cols, 2),
                          row_bytes_, size_of(dtype)});
 }
@@ -44,33 +44,16 @@ void StagedRows::assign_slots(Selection wanted) {
 
 template <class T>
 void StagedRows::gather(Selection from) {
-  constexpr Index L = kLanesOf<T>, kRows = 512, kColumns = 32, kStride = kRows + 64 / sizeof(T);
+  constexpr Index kRows = 512;
   const Block<T> out{reinterpret_cast<T*>(space_.data()), row_bytes_ / Index(sizeof(T)), 1};
-  if (!whole_->by_columns) {
-    return parallel_segments(from.count, 3.0 * cols, [&](Index first, Index count) {
-      whole_->copy(from.slice(first, count), Selection::all(cols), nullptr, out.from(first, 0));
-    });
-  }
-  const Index down = ceil_div(from.count, kRows), blocks = down * ceil_div(cols, kColumns);
-  const Index tasks = std::min(blocks, task_count(3.0 * from.count * cols));
-  parallel_ranges(blocks, tasks, [&](Index, Index begin, Index end) {
-    std::vector<T> space(kStride * round_up(std::min(cols, kColumns), L));
-    const Block<T> columns{space.data(), 1, kStride};
-    for (Index block = begin; block < end; ++block) {
+  const Index width = whole_->by_columns ? 32 : cols;
+  const Index down = ceil_div(from.count, kRows), blocks = down * ceil_div(cols, width);
+  parallel_segments(blocks, 3.0 * from.count * cols / blocks, [&](Index first, Index count) {
+    for (Index block = first; block < first + count; ++block) {
       check_interrupt();
-      const Index top = block % down * kRows, height = std::min(kRows, from.count - top);
-      const Index left = block / down * kColumns, width = std::min(kColumns, cols - left);
-      whole_->copy(from.slice(top, height), {width, left}, nullptr, columns);
-      for (Index i = 0; i < height; i += L) {
-        for (Index j = 0; j < width; j += L) {
-          Batch<T> square[L];
-          unroll<L>([&](int u) LINEAL_INLINE_LAMBDA { square[u] = load(&columns(i, j + u)); });
-          xsimd::transpose(square, square + L);
-          unroll<L>([&](int u) LINEAL_INLINE_LAMBDA {
-            square[u].store_unaligned(&out(top + i + u, left + j));
-          });
-        }
-      }
+      const Index top = block % down * kRows, left = block / down * width;
+      whole_->copy(from.slice(top, std::min(kRows, from.count - top)),
+                   {std::min(width, cols - left), left}, nullptr, out.from(top, left));
     }
   });
 }

@@ -23,8 +23,8 @@ LINEAL_INLINE auto last_lanes(Index count) {
   return load(ramp.data()) <= Batch<T>(T(count));
 }
 
-template <class T, int M, int N>
-void dot_block(double* c, Index c_stride, const T* a, Index a_stride, const T* b, Index b_stride,
+template <class T, class B, int M, int N>
+void dot_block(double* c, Index c_stride, const T* a, Index a_stride, const B* b, Index b_stride,
                Index depth) {
   constexpr Index L = kLanesOf<T>;
   Batch<T> sum[round_up(M * N, L)];
@@ -33,7 +33,7 @@ void dot_block(double* c, Index c_stride, const T* a, Index a_stride, const T* b
     Batch<T> left[M];
     unroll<M>([&](int i) LINEAL_INLINE_LAMBDA { left[i] = mask(load(a + i * a_stride + k)); });
     unroll<N>([&](int j) LINEAL_INLINE_LAMBDA {
-      Batch<T> right = load(b + j * b_stride + k);
+      Batch<T> right = load_as<T>(b + j * b_stride + k);
 #if defined(__GNUC__) && defined(__AVX2__)
       if constexpr (M > 1) asm("" : "+v"(right.data));  // one load, not one per multiply
 #endif
@@ -71,9 +71,9 @@ LINEAL_INLINE void add_vector(double* c, Batch<T> v) {
 }
 
 // M lines by V vectors, of which the last starts `overlap` lanes early.
-template <class T, int M, int V>
+template <class T, class B, int M, int V>
 void combination_block(double* c, Index c_stride, const T* a, Index a_stride, Index a_step,
-                       const T* b, Index b_stride, Index depth, Index overlap,
+                       const B* b, Index b_stride, Index depth, Index overlap,
                        Prefetcher::Stream ahead) {
   constexpr Index L = kLanesOf<T>;
   Batch<T> sum[M * V];
@@ -82,7 +82,7 @@ void combination_block(double* c, Index c_stride, const T* a, Index a_stride, In
   for (Index k = 0; k < depth; ++k, a += a_step, b += b_stride, ahead.next += ahead.step) {
     prefetch(ahead.next);
     Batch<T> right[V];
-    unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { right[v] = load(b + at(v)); });
+    unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { right[v] = load_as<T>(b + at(v)); });
     unroll<M>([&](int i) LINEAL_INLINE_LAMBDA {
       const Batch<T> left(a[i * a_stride]);
       unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
@@ -103,22 +103,22 @@ constexpr int most_vectors(int lines) {
   return lines == 1 ? 8 : lines == 2 ? 4 : lines <= 4 ? 3 : 1;
 }
 
-template <class T>
+template <class T, class B>
 constexpr auto kDotBlocks = []<int... I>(std::integer_sequence<int, I...>) {
-  return std::array{&dot_block<T, I / 4 + 1, I % 4 + 1>...};
+  return std::array{&dot_block<T, B, I / 4 + 1, I % 4 + 1>...};
 }(std::make_integer_sequence<int, 12>{});
 
-template <class T>
+template <class T, class B>
 constexpr auto kCombinationBlocks = []<int... I>(std::integer_sequence<int, I...>) {
   return std::array{
-      &combination_block<T, I / 8 + 1, std::min(I % 8 + 1, most_vectors(I / 8 + 1))>...};
+      &combination_block<T, B, I / 8 + 1, std::min(I % 8 + 1, most_vectors(I / 8 + 1))>...};
 }(std::make_integer_sequence<int, 64>{});
 
 }  // namespace
 
-template <class T>
-void add_dots(Lines<double> c, Lines<const T> a, Lines<const T> b, Index depth,
-              ProductOptions options) {
+template <class T, class B>
+void add_dots(Lines<double> c, Lines<const T> a, Lines<const std::type_identity_t<B>> b,
+              Index depth, ProductOptions options) {
   if (depth < kLanesOf<T>) {
     for (Index i = 0; i < a.count; ++i) {
       for (Index j = 0; j < b.count; ++j) {
@@ -133,14 +133,15 @@ void add_dots(Lines<double> c, Lines<const T> a, Lines<const T> b, Index depth,
     for (Index i = 0, m; i < lines; i += m) {
       m = even_block(lines - i, 3);
       if (options.ahead) options.ahead->advance(m * n * depth);
-      kDotBlocks<T>[(m - 1) * 4 + n - 1](c[i] + j, c.stride, a[i], a.stride, b[j], b.stride, depth);
+      kDotBlocks<T, B>[(m - 1) * 4 + n - 1](c[i] + j, c.stride, a[i], a.stride, b[j], b.stride,
+                                            depth);
     }
   }
 }
 
-template <class T>
-void add_combinations(Lines<double> c, Lines<const T> a, Index a_step, Lines<const T> b,
-                      Index width, ProductOptions options) {
+template <class T, class B>
+void add_combinations(Lines<double> c, Lines<const T> a, Index a_step,
+                      Lines<const std::type_identity_t<B>> b, Index width, ProductOptions options) {
   constexpr Index L = kLanesOf<T>;
   if (width < L) {
     for (Index i = 0; i < a.count; ++i) {
@@ -164,20 +165,20 @@ void add_combinations(Lines<double> c, Lines<const T> a, Index a_step, Lines<con
       const auto ahead = options.ahead
                              ? options.ahead->advance(m * v * L * b.count, b.count, c.data)
                              : Prefetcher::Stream{reinterpret_cast<char*>(c.data), 0};
-      kCombinationBlocks<T>[(m - 1) * 8 + v - 1](c[i] + start, c.stride, a[i], a.stride, a_step,
-                                                 b.data + start, b.stride, b.count,
-                                                 std::max<Index>(0, end - width), ahead);
+      kCombinationBlocks<T, B>[(m - 1) * 8 + v - 1](c[i] + start, c.stride, a[i], a.stride, a_step,
+                                                    b.data + start, b.stride, b.count,
+                                                    std::max<Index>(0, end - width), ahead);
     }
   }
 }
 
-template void add_dots(Lines<double>, Lines<const float>, Lines<const float>, Index,
-                       ProductOptions);
-template void add_dots(Lines<double>, Lines<const double>, Lines<const double>, Index,
-                       ProductOptions);
-template void add_combinations(Lines<double>, Lines<const float>, Index, Lines<const float>, Index,
-                               ProductOptions);
-template void add_combinations(Lines<double>, Lines<const double>, Index, Lines<const double>,
-                               Index, ProductOptions);
+#define LINEAL_PRODUCTS(T, B)                                                                \
+  template void add_dots<T, B>(Lines<double>, Lines<const T>, Lines<const B>, Index,         \
+                               ProductOptions);                                              \
+  template void add_combinations<T, B>(Lines<double>, Lines<const T>, Index, Lines<const B>, \
+                                       Index, ProductOptions);
+LINEAL_PRODUCTS(double, double)
+LINEAL_PRODUCTS(double, float)
+LINEAL_PRODUCTS(float, float)
 
 }  // namespace lineal

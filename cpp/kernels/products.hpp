@@ -2,7 +2,7 @@
 //
 // Scores, gradients and Gram matrices of a tile are each one or the other, depending on whether
 // the tile lies by rows or by columns, so no tile is ever transposed to suit a kernel. Both
-// multiply in T and add the result to doubles.
+// multiply in T and add the result to doubles. The second factor may be stored as a narrower B.
 #pragma once
 
 #include "core/index.hpp"
@@ -28,13 +28,14 @@ struct ProductOptions {
 };
 
 // c[i][j] += sum over k < depth of a[i][k] * b[j][k].
-template <class T>
-void add_dots(Lines<double> c, Lines<const T> a, Lines<const T> b, Index depth,
-              ProductOptions options = {});
+template <class T, class B = T>
+void add_dots(Lines<double> c, Lines<const T> a, Lines<const std::type_identity_t<B>> b,
+              Index depth, ProductOptions options = {});
 
 // c[i][j] += sum over lines k of b of a[i][k * a_step] * b[k][j], for j < width.
-template <class T>
-void add_combinations(Lines<double> c, Lines<const T> a, Index a_step, Lines<const T> b,
-                      Index width, ProductOptions options = {});
+template <class T, class B = T>
+void add_combinations(Lines<double> c, Lines<const T> a, Index a_step,
+                      Lines<const std::type_identity_t<B>> b, Index width,
+                      ProductOptions options = {});
 
 }  // namespace lineal

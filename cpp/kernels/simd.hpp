@@ -29,6 +29,18 @@ LINEAL_INLINE Batch<T> load(const T* p) {
   return Batch<T>::load_unaligned(p);
 }
 
+// A vector of T from numbers that may be narrower.
+template <class T, class Stored>
+LINEAL_INLINE Batch<T> load_as(const Stored* p) {
+  // xsimd converts through a buffer.
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Stored) < sizeof(T)) return _mm512_cvtps_pd(_mm256_loadu_ps(p));
+#elif defined(__AVX2__)
+  if constexpr (sizeof(Stored) < sizeof(T)) return _mm256_cvtps_pd(_mm_loadu_ps(p));
+#endif
+  return Batch<T>::load_unaligned(p);
+}
+
 // body(0) ... body(N - 1) with constant indices, so that arrays of vectors stay in registers.
 template <int N, class Body>
 LINEAL_INLINE void unroll(Body&& body) {

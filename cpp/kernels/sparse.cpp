@@ -19,7 +19,8 @@ LINEAL_INLINE void over_outputs(Index outputs, Block&& block, Rest&& rest) {
 
 }  // namespace
 
-void sparse_dots(Line x, const double* w, Index outputs, double* out) {
+template <class W>
+void sparse_dots(Line x, const W* w, Index outputs, double* out) {
   over_outputs(
       outputs,
       [&]<int V>(Index k) {
@@ -27,11 +28,11 @@ void sparse_dots(Line x, const double* w, Index outputs, double* out) {
         unroll<V>([&](int v) LINEAL_INLINE_LAMBDA { sum[v] = 0.0; });
         for (Index e = 0; e < x.count; ++e) {
           if (e + kEntriesAhead < x.count) {
-            prefetch(w + x.index[e + kEntriesAhead] * outputs + k, V * sizeof(Doubles));
+            prefetch(w + x.index[e + kEntriesAhead] * outputs + k, V * kLanes * sizeof(W));
           }
-          const double* line = w + x.index[e] * outputs + k;
+          const W* line = w + x.index[e] * outputs + k;
           unroll<V>([&](int v) LINEAL_INLINE_LAMBDA {
-            sum[v] = xsimd::fma(Doubles(x.value[e]), load(line + v * kLanes), sum[v]);
+            sum[v] = xsimd::fma(Doubles(x.value[e]), load_as<double>(line + v * kLanes), sum[v]);
           });
         }
         unroll<V>([&](int v)
@@ -40,12 +41,15 @@ void sparse_dots(Line x, const double* w, Index outputs, double* out) {
       [&]<int N>(Index k) {
         double sum[N] = {};
         for (Index e = 0; e < x.count; ++e) {
-          const double* line = w + x.index[e] * outputs + k;
+          const W* line = w + x.index[e] * outputs + k;
           unroll<N>([&](int u) LINEAL_INLINE_LAMBDA { sum[u] += x.value[e] * line[u]; });
         }
         unroll<N>([&](int u) LINEAL_INLINE_LAMBDA { out[k + u] = sum[u]; });
       });
 }
+
+template void sparse_dots(Line, const double*, Index, double*);
+template void sparse_dots(Line, const float*, Index, double*);
 
 void sparse_add_outer(Line x, const double* r, Index outputs, double* g) {
   over_outputs(

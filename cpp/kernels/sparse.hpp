@@ -8,7 +8,8 @@
 namespace lineal {
 
 // out[k] = sum of value * w[index * outputs + k].
-void sparse_dots(Line x, const double* w, Index outputs, double* out);
+template <class W>
+void sparse_dots(Line x, const W* w, Index outputs, double* out);
 
 // g[index * outputs + k] += value * r[k].
 void sparse_add_outer(Line x, const double* r, Index outputs, double* g);

@@ -1,6 +1,5 @@
 // The cross-products behind a Hessian, from a sample of the rows that curve the loss most.
 #include "core/parallel.hpp"
-#include "core/random.hpp"
 #include "data/gram.hpp"
 #include "kernels/softmax.hpp"
 #include "linalg/multiply.hpp"
@@ -106,9 +105,7 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
   // Candidates are worth scoring while that costs less than their cross-products.
   const double choice =
       quadratic ? 1 : std::clamp(curvature_cost(columns.count, coupling) * rows / 3, 1.0, 64.0);
-  const Dataset pool = choice * budget < 0.7 * rows
-                           ? data_.with_rows(spread_sample(data_.rows, Index(choice * budget)))
-                           : data_;
+  const Dataset pool = choice * budget < 0.7 * rows ? data_.sample(Index(choice * budget)) : data_;
   const double stands_for = double(rows) / double(pool.rows.count);
   passes += (quadratic ? 0 : 1 / stands_for) + std::min(1.0, double(budget) / rows);
 

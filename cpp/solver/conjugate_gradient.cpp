@@ -91,8 +91,9 @@ class NormalEquations {
       fit.objective = value.cwiseMax(0).sum();
       report_progress(fit.objective, fit.gaps.sum());
       fit.converged = moving.isZero(0);
+      // The longer it has run, the less its forecast is believed.
       if (fit.converged || fit.iterations[0] >= options_.max_iter || passes() > budget_ ||
-          (needed > budget_ && passes() > budget_ / 8)) {
+          (needed * passes() > budget_ * budget_ / 8 && passes() > budget_ / 8)) {
         return;
       }
       if (iteration == 0) {

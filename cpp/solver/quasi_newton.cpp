@@ -1,7 +1,6 @@
 #include "solver/quasi_newton.hpp"
 
 #include "core/errors.hpp"
-#include "core/random.hpp"
 #include "solver/gap_estimate.hpp"
 #include "solver/lbfgs.hpp"
 #include "solver/long_vectors.hpp"
@@ -28,8 +27,7 @@ Fit QuasiNewton::solve_sample() const {
   const Dataset* data = objective_.local();
   const Index rows = objective_.rows / 8;
   if (!data || rows < std::max<Index>(500, 8 * objective_.cols)) return {};
-  LocalObjective sample(data->with_rows(spread_sample(data->rows, rows)), objective_.loss,
-                        objective_.shift);
+  LocalObjective sample(data->sample(rows), objective_.loss, objective_.shift);
   if ((sample.class_weight.array() == 0 && objective_.class_weight.array() > 0).any()) return {};
   // The sample's optimum is itself about parameters / rows away from ours.
   Options loose = options_;

@@ -132,7 +132,8 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
   }
   if (!wide) return by_moments();
   const ColumnStatistics& columns = statistics();
-  if (auto fit = solve_in_row_space(data, columns, resolve(spec).l2, options_, row_products_))
+  if (auto fit = solve_in_row_space(data, columns, resolve(spec).l2, options_, row_products_,
+                                    solves_ahead == 0))
     return std::move(*fit);
   return iterate(kInfinity);
 }

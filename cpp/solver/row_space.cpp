@@ -36,10 +36,20 @@ struct WideProblem {
     fit.theta = Matrix::Zero(targets, p + 1);
   }
 
-  bool by_cholesky(const Vector& factors, RowProducts& known) {
+  // Whether float32 holds the products' terms, and saves more than refinement costs. Singular
+  // values come from the products, and must be as precise as the data.
+  bool suits_single(const Vector& factors) const {
+    const double largest = (statistics.variance.array() * factors.array()).maxCoeff();
+    const auto is_moderate = [](double v) { return v > 1e-15 && v < 1e15; };
+    return !data.x->sparse() && options.method != Method::kSvd &&
+           (data.x->single ? m > 200 : penalised && m > 600) && is_moderate(largest) &&
+           is_moderate(factors.maxCoeff()) && statistics.far_means().size() == 0;
+  }
+
+  bool by_cholesky(const Vector& factors, RowProducts& known, bool single) {
     double multiple = multiple_of(factors, known.factors);
-    if (!(multiple > 0)) {
-      known = {factors, row_products(data, mean, factors)};
+    if (!(multiple > 0) || known.single != single) {
+      known = {factors, row_products(data, mean, factors, single), single};
       multiple = 1;
       ++fit.passes;
     }
@@ -52,7 +62,7 @@ struct WideProblem {
     if (penalised) system.diagonal().array() += 1;
     const Cholesky factor(std::move(system), 1e-11);
     const double eigenvalue = factor.smallest_eigenvalue();
-    if (!factor.dependent().empty() || eigenvalue < 1e-10) return false;
+    if (!factor.dependent().empty() || eigenvalue < (single ? 1e-4 : 1e-10)) return false;
     fit.rank = std::max<Index>(0, factor.rank() - options.intercept);
 
     const Vector shift = options.intercept ? statistics.far_means() : Vector();
@@ -62,6 +72,7 @@ struct WideProblem {
     Pass pass({data.x, nullptr, data.rows, data.weights}, shift, targets);
     PassSums sums;
     Matrix dual = Matrix::Zero(m, targets), residual = y;
+    const double enough = single && data.x->single ? 1e-7 : 1e-11;
     for (double error = 1;;) {
       const Matrix step = factor.solve(residual);
       dual += step;
@@ -80,7 +91,7 @@ struct WideProblem {
             (sums.gradient.row(k).head(p) - sums.gradient(k, p) * rest.transpose())
                 .cwiseProduct(factors.transpose());
       }
-      if ((error *= 4 * kEpsilon / eigenvalue) < 1e-11) break;
+      if ((error *= (single ? 1e-6 : 4 * kEpsilon) / eigenvalue) < enough) break;
       fit.theta.col(p) = -fit.theta.leftCols(p).lazyProduct(rest);
       residual = penalised ? Matrix(y - dual) : y;
       pass.run(
@@ -164,8 +175,8 @@ struct WideProblem {
 }  // namespace
 
 std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistics& statistics,
-                                      const Vector& l2, const Options& options,
-                                      RowProducts& known) {
+                                      const Vector& l2, const Options& options, RowProducts& known,
+                                      bool alone) {
   WideProblem problem{data, statistics, l2, options};
   problem.read_targets();
   Indices bound, free;
@@ -176,7 +187,10 @@ std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistic
     (l2[j] > 0 ? bound : free).push_back(j);
     factors[j] = l2[j] > 0 ? 1 / l2[j] : 1;
   }
-  if ((problem.penalised && !free.empty()) || !problem.by_cholesky(factors, known)) {
+  const bool mixed = problem.penalised && !free.empty();
+  const bool single = alone && known.factors.size() == 0 && problem.suits_single(factors);
+  if (mixed || !((single && problem.by_cholesky(factors, known, true)) ||
+                 problem.by_cholesky(factors, known, false))) {
     const double copy = double(problem.m) * double(bound.size() + free.size());
     if (data.x->sparse() && copy > 1e6 && options.method != Method::kSvd) return {};
     problem.by_svd(factors, bound, free);

@@ -13,11 +13,13 @@ namespace lineal {
 struct RowProducts {
   Vector factors;
   Matrix products;
+  bool single = false;
 };
 
 // Cholesky with refinement where that is reliable, else the SVD of a dense copy. Gives nothing for
-// sparse data that would need a large copy.
+// sparse data that would need a large copy. `alone` tells that no other solve is known to follow.
 std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistics& statistics,
-                                      const Vector& l2, const Options& options, RowProducts& known);
+                                      const Vector& l2, const Options& options, RowProducts& known,
+                                      bool alone);
 
 }  // namespace lineal
