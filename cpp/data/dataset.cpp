@@ -5,6 +5,7 @@
 #include "core/parallel.hpp"
 #include "core/random.hpp"
 #include "data/sparse.hpp"
+#include "data/staged_rows.hpp"
 
 namespace lineal {
 namespace {
@@ -41,6 +42,14 @@ Dataset Dataset::with_rows(Indices list) const {
 Dataset Dataset::sample(Index count) const {
   const Index run = x->by_columns && !x->sparse() ? std::clamp<Index>(count / 512, 1, 16) : 1;
   return with_rows(spread_sample(rows, count, run));
+}
+
+Dataset Dataset::staged() const {
+  if (!x->by_columns || cols() < 16 || x->sparse() || !StagedRows::is_small(rows.count, cols()))
+    return *this;
+  const auto stage = std::make_shared<StagedRows>(x, rows.count);
+  stage->hold(rows);
+  return {stage, y, rows, weights, listed_rows};
 }
 
 Profile::Profile(const Source& source, const Dataset& data) : median(Vector::Zero(source.cols)) {

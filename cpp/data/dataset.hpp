@@ -23,6 +23,9 @@ struct Dataset {
 
   // Rows spread over these. A cache line of a column holds several, which a large sample takes.
   Dataset sample(Index count) const;
+
+  // For rows that will be read many times: a few rows of column-major data are copied.
+  Dataset staged() const;
 };
 
 // Read from a handful of rows of positive weight.

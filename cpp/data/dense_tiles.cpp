@@ -54,7 +54,9 @@ class DenseTiles final : public Tiles {
   void load(Selection rows, Selection next, Index products) override {
     rows_ = rows;
     const bool fits = rows.count * row_bytes_ <= kTileBytes;
-    whole_ = fits || !cuts_;
+    const bool dear = by_columns_ && rows.list && products > 1;  // to gather twice
+    whole_ = fits || !cuts_ || (dear && rows.count * row_bytes_ <= 16 * kTileBytes);
+    fetched_ = false;
     if (!whole_) return;
     Reader& me = readers_[0];
     read(me, Selection::all(cols_));
@@ -116,11 +118,12 @@ class DenseTiles final : public Tiles {
     const Index width = round_up(kPanelBytes / (rows_.count * Index(sizeof(X))), 32);
     const Index tasks = task_count(double(rows_.count * cols_) * (1 + products / 4.0));
     if (Index(readers_.size()) < tasks) readers_.resize(tasks);
+    const bool fetches = !std::exchange(fetched_, true);
     parallel_ranges(cols_, tasks, [&](Index task, Index begin, Index end) {
       Reader& me = readers_[task];
       for (Index at = begin; at < end; at += width) {
         read(me, {std::min(width, end - at), at});
-        if (at + width < end) {
+        if (at + width < end && fetches) {
           source_.locate(rows_, {std::min(width, end - at - width), at + width}, me.ahead);
         }
         me.ahead.pace(double(products * rows_.count * me.cols.count));
@@ -207,8 +210,9 @@ class DenseTiles final : public Tiles {
   const double* shift_;
   const Index outputs_, cols_, row_bytes_;
   const bool by_columns_;
-  bool cuts_;          // large tiles into panels
-  bool whole_ = true;  // this tile is held by the first reader
+  bool cuts_;             // large tiles into panels
+  bool whole_ = true;     // this tile is held by the first reader
+  bool fetched_ = false;  // its panels have been read once, and may still be in cache
   std::optional<Block<const X>> in_place_;
   Selection rows_;
   Lines<const T> w_{};

@@ -3,31 +3,35 @@
 namespace lineal {
 
 RowReader::RowReader(const Dataset& data, const double* shift)
-    : data_(data), shift_(shift), cols_(data.cols()) {
-  if (data.x->sparse()) sparse_.emplace(*data.x->sparse(), shift);
-  if (!shift && !data.x->by_columns) in_place_ = data.x->view(double{});
+    : data_(data), shift_(shift), targets_(data.y->cols), weighted_(data.weights) {
+  const SparseSource* sparse = data.x->sparse();
+  if (sparse) sparse_.emplace(*sparse, shift);
+  in_place_ = sparse ? sparse_->plain() && sparse_->plain()->is_native()
+                     : !shift && !data.x->by_columns && data.x->view(double{});
+  ahead_ = in_place_ ? 6 : data.entries_per_row() > 16 ? 2 : 0;
 }
 
 void RowReader::load(Selection order, Index first, Index count) {
-  order_ = order;
-  first_ = first;
-  count_ = count;
-  const Selection rows = order.slice(first, count);
-  const Index targets = data_.y->cols;
-  data_.y->copy(rows, Selection::all(targets), nullptr,
-                Block<double>{y_.reserve(count * targets), targets, 1});
+  Selection rows = order.slice(first, count);
+  data_.y->copy(rows, Selection::all(targets_), nullptr,
+                Block<double>{y_.reserve(count * targets_), targets_, 1});
   weights_.reserve(count);
-  for (Index i = 0; i < count && data_.weights; ++i) weights_[i] = data_.weights[rows[i]];
-  if (sparse_) return void(lines_ = &sparse_->load(rows));
-  if (in_place_) return;
-  rows_.reserve(count);
+  for (Index i = 0; i < count && weighted_; ++i) weights_[i] = data_.weights[rows[i]];
+  if (in_place_) rows = order.slice(first, std::min(count + ahead_, order.count - first));
+  fetching_ = ahead_ && (order.list || !in_place_) ? rows.count - ahead_ : 0;
+  if (sparse_) {
+    lines_ = sparse_->load(rows).data();
+    return;
+  }
+  const Index cols = data_.cols();
+  lines_ = dense_.reserve(rows.count);
   if (!shift_ && data_.x->row(rows[0])) {
-    for (Index i = 0; i < count; ++i) rows_[i] = data_.x->row(rows[i]);
+    for (Index i = 0; i < rows.count; ++i) dense_[i] = {nullptr, data_.x->row(rows[i]), cols};
     return;
   }
   data_.x->copy(rows, data_.all_columns(), shift_,
-                Block<double>{x_.reserve(count * cols_), cols_, 1});
-  for (Index i = 0; i < count; ++i) rows_[i] = &x_[i * cols_];
+                Block<double>{x_.reserve(count * cols), cols, 1});
+  for (Index i = 0; i < count; ++i) dense_[i] = {nullptr, &x_[i * cols], cols};
 }
 
 }  // namespace lineal

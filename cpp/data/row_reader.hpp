@@ -15,38 +15,30 @@ class RowReader {
   void load(Selection order, Index first, Index count);
 
   // Starts fetching a row some way ahead too.
-  Line row(Index i) const {
-    if (const Index ahead = first_ + i + kRowsAhead; order_.list && ahead < order_.count) {
-      if (sparse_) sparse_->expect(order_[ahead]);
-      if (in_place_) expect(&(*in_place_)(order_[ahead], 0));
+  LINEAL_INLINE Line row(Index i) const {
+    if (i < fetching_) {
+      const Line& later = lines_[i + ahead_];
+      const Index count = std::min<Index>(later.count, 256);
+      prefetch<Cache::kFirst>(later.value, 8 * count);
+      if (later.index) prefetch<Cache::kFirst>(later.index, 4 * count);
     }
-    if (cols_ > 16 && !sparse_ && !in_place_ && i + 2 < count_) expect(rows_[i + 2]);
-    return held(i);
+    return lines_[i];
   }
-  Line held(Index i) const {
-    if (sparse_) return (*lines_)[i];
-    if (in_place_) return {nullptr, &(*in_place_)(order_[first_ + i], 0), cols_};
-    return {nullptr, rows_[i], cols_};
-  }
-  const double* targets(Index i) const { return &y_[i * data_.y->cols]; }
-  double weight(Index i) const { return data_.weights ? weights_[i] : 1; }
+  Line held(Index i) const { return lines_[i]; }
+  const double* targets(Index i) const { return &y_[i * targets_]; }
+  double weight(Index i) const { return weighted_ ? weights_[i] : 1; }
 
  private:
-  void expect(const double* row) const {
-    prefetch<Cache::kFirst>(row, std::min<Index>(cols_ * 8, 2048));
-  }
-
-  static constexpr Index kRowsAhead = 6;
   const Dataset& data_;
   const double* shift_;
-  const Index cols_;
+  const Index targets_;
+  const bool weighted_;
+  bool in_place_;               // load() leaves the numbers where they are, and unread
+  Index ahead_, fetching_ = 0;  // how many rows ahead, and for how many rows
   std::optional<SparseRows> sparse_;
-  std::optional<Block<const double>> in_place_;
-  const std::vector<Line>* lines_ = nullptr;
-  Selection order_;
-  Index first_ = 0, count_ = 0;
+  const Line* lines_ = nullptr;
+  Buffer<Line> dense_;
   Buffer<double> x_, y_, weights_;
-  Buffer<const double*> rows_;
 };
 
 }  // namespace lineal

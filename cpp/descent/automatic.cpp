@@ -125,12 +125,7 @@ double AutomaticDescent::largest_eigenvalue(const Vector& offset) const {
   sample.y = nullptr;
   const auto loss = squared_loss(1);
   const Vector root = (batches_.scale * row_curvature_ * metric_).cwiseSqrt();
-  if (data.x->by_columns && !data.x->sparse() && sample.rows.count * cols_ < 2'000'000) {
-    const auto staged = std::make_shared<StagedRows>(data.x, sample.rows.count);
-    staged->hold(sample.rows);
-    sample.x = staged;
-  }
-  Pass pass(sample, shift_, 1);
+  Pass pass(sample.staged(), shift_, 1);
   PassSums sums;
   Random random(1);
   Vector v = Vector::NullaryExpr(cols_ + 1, [&] { return random.uniform() - 0.3; });

@@ -43,6 +43,9 @@ class AutomaticDescent {
   template <int kOutputs, bool kThresholds>
   double row_steps(double* path);
   Matrix in_user_units(Matrix theta) const;
+  void expect_memory(Selection order, Index position) const {
+    prefetch(&memory_(0, order[std::min(position + 16, order.count - 1)]));
+  }
 
   // Turns a row's weighted residuals into their change since it was last seen. That change is zero
   // at the optimum, so shortening it for a row too large for the step moves no fixed point.

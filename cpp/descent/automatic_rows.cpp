@@ -57,57 +57,62 @@ double AutomaticDescent::row_steps(double* path) {
     result_ = in_user_units(theta_);
   };
 
-  RowReader reader(batches_.staged, data_or_null(shift_));
   Buffer<double> changes(size * outputs);
   double total = 0;
-  batches_.feed(reader, 0, order.count, [&](Index at, Index loaded) {
-    const double rate = rate_at(at / size), step = rate / double(size);
-    for (Index i = 0; i < loaded && memory_.size(); ++i) prefetch(&memory_(0, order[at + i]));
-    for (Index start = 0; start < loaded; start += size) {
-      const Index count = std::min(size, loaded - start);
-      for (Index i = 0; i < count; ++i) {
-        double* __restrict r = &changes[i * outputs];
-        std::copy_n(&theta_(0, cols_), outputs, r);
-        double norm = 0, score = 0;
-        reader.row(start + i).for_each([&](Index j, double x) {
-          norm += x * x * table.get(j).metric;
-          if (kOutputs == 1) score += x * *table.w(j);
-          for (Index k = 0; k < outputs && kOutputs != 1; ++k) r[k] += x * table.w(j)[k];
-        });
-        r[0] += score;
-        const double weight = reader.weight(start + i);
-        total += weight * batches_.loss->derive_row(r, reader.targets(start + i));
-        for (Index k = 0; k < outputs; ++k) r[k] *= weight;
-        correct(order[at + start + i], r, 1, norm, rate);
-      }
-      for (Index i = 0; i < count; ++i) {
-        const double* __restrict r = &changes[i * outputs];
-        const double first = r[0], scale = row_scale_;
-        reader.held(start + i).for_each([=, &table, cuts = threshold.data()](Index j, double x) {
-          const auto [metric, rarity, decay] = table.get(j);
-          const float z = float(step) * decay;
-          const double lost = z / (1 + z), drift = remembered * rarity;
-          double* __restrict w = table.w(j);
-          double* __restrict mean = table.mean(j);
-          for (Index k = 0; k < table.outputs(); ++k) {
-            const double change = (kOutputs == 1 ? first : r[k]) * x;
-            double next = w[k] - step * metric * (scale * change + drift * mean[k]);
-            if (kThresholds) next = soft_threshold(next, step * cuts[j]);
-            w[k] = next - lost * next;
-            mean[k] += per_row * change;
+  batches_.feed(
+      data_or_null(shift_), 0, order.count, [&](const RowReader& reader, Index at, Index loaded) {
+        double rate = 0, step = 0;
+        for (Index start = 0, steady = 0; start < loaded; start += size) {
+          if (start >= steady) {  // a rate serves for some dozens of rows
+            step = (rate = rate_at((at + start) / size)) / double(size);
+            steady = start + 64;
           }
-        });
-        for (Index k = 0; k < outputs; ++k) {
-          double& mean = mean_gradient_(k, cols_);
-          theta_(k, cols_) -= step * metric_[cols_] * (row_scale_ * r[k] + remembered * mean);
-          mean += per_row * r[k];
+          const Index count = std::min(size, loaded - start);
+          for (Index i = 0; i < count; ++i) {
+            if (memory_.size()) expect_memory(order, at + start + i);
+            double* __restrict r = &changes[i * outputs];
+            std::copy_n(&theta_(0, cols_), outputs, r);
+            double norm = 0, score = 0;
+            reader.row(start + i).for_each([&](Index j, double x) {
+              norm += x * x * table.get(j).metric;
+              if (kOutputs == 1) score += x * *table.w(j);
+              for (Index k = 0; k < outputs && kOutputs != 1; ++k) r[k] += x * table.w(j)[k];
+            });
+            r[0] += score;
+            const double weight = reader.weight(start + i);
+            total += weight * batches_.loss->derive_row(r, reader.targets(start + i));
+            for (Index k = 0; k < outputs; ++k) r[k] *= weight;
+            correct(order[at + start + i], r, 1, norm, rate);
+          }
+          for (Index i = 0; i < count; ++i) {
+            const double* __restrict r = &changes[i * outputs];
+            const double first = r[0], scale = row_scale_;
+            reader.held(start + i).for_each(
+                [=, &table, cuts = threshold.data()](Index j, double x) {
+                  const auto [metric, rarity, decay] = table.get(j);
+                  const float z = float(step) * decay;
+                  const double lost = z / (1 + z), drift = remembered * rarity;
+                  double* __restrict w = table.w(j);
+                  double* __restrict mean = table.mean(j);
+                  for (Index k = 0; k < table.outputs(); ++k) {
+                    const double change = (kOutputs == 1 ? first : r[k]) * x;
+                    double next = w[k] - step * metric * (scale * change + drift * mean[k]);
+                    if (kThresholds) next = soft_threshold(next, step * cuts[j]);
+                    w[k] = next - lost * next;
+                    mean[k] += per_row * change;
+                  }
+                });
+            for (Index k = 0; k < outputs; ++k) {
+              double& mean = mean_gradient_(k, cols_);
+              theta_(k, cols_) -= step * metric_[cols_] * (row_scale_ * r[k] + remembered * mean);
+              mean += per_row * r[k];
+            }
+          }
+          if (!path) continue;
+          write();
+          path = std::copy_n(result_.data(), result_.size(), path);
         }
-      }
-      if (!path) continue;
-      write();
-      path = std::copy_n(result_.data(), result_.size(), path);
-    }
-  });
+      });
   write();
   return total;
 }

@@ -93,15 +93,16 @@ bool Batches::by_rows() const {
                           : size < 8;
 }
 
-void Batches::feed(RowReader& reader, Index first, Index end,
-                   const std::function<void(Index, Index)>& steps) const {
+void Batches::feed(const double* shift, Index first, Index end,
+                   const std::function<void(const RowReader&, Index, Index)>& steps) const {
   const Selection rows = order();
   const double per_row = data.entries_per_row() + 1;
   const Index chunk =
       size * std::max<Index>(1, std::min<Index>(128, Index(16384 / per_row)) / size);
   const Index stretch = chunk * std::max<Index>(1, Index(4e4 / per_row) / chunk);
   const bool helped =
-      rows.list && !stage_ && per_row > 16 && data.x->entries() > 2e6 && task_count(1e9) > 1;
+      rows.list && !stage_ && per_row > 4 && data.x->entries() > 2e6 && task_count(1e9) > 1;
+  RowReader reader(staged, shift);
   Prefetcher ahead;
   for (Index start = first; start < end; start += stretch) {
     check_interrupt();
@@ -111,7 +112,7 @@ void Batches::feed(RowReader& reader, Index first, Index end,
         for (Index at = start; at < stop; at += chunk) {
           stage(at, std::min(at + chunk, stop));
           reader.load(rows, at, std::min(chunk, stop - at));
-          steps(at, std::min(chunk, stop - at));
+          steps(reader, at, std::min(chunk, stop - at));
         }
         return;
       }

@@ -66,11 +66,12 @@ class Batches {
   bool by_rows() const;
   bool is_scalar() const { return size == 1 && loss->outputs == 1; }
 
-  // Loads whole batches of the order's rows [first, end), and runs steps(position, count) on each
-  // load in turn. A second thread, if there is one, brings later rows into the shared cache: one
-  // core cannot keep enough requests in flight to read shuffled rows at full speed.
-  void feed(RowReader& reader, Index first, Index end,
-            const std::function<void(Index, Index)>& steps) const;
+  // Loads whole batches of the order's rows [first, end) less `shift`, and runs
+  // steps(reader, position, count) on each load in turn. A second thread, if there is one, brings
+  // later rows into the shared cache: one core cannot keep enough requests in flight to read
+  // shuffled rows at full speed.
+  void feed(const double* shift, Index first, Index end,
+            const std::function<void(const RowReader&, Index, Index)>& steps) const;
 
   // The weighted loss summed over at most `most` rows spread over the data, and their weight.
   // An empty theta is zero.

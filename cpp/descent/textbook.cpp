@@ -41,12 +41,11 @@ double steps_by_rows(const Batches& batches, Steps steps, Weights weights, Param
       std::min(batches.data.rows.count, (steps.first + Index(steps.rates.size())) * size);
   const double row_scale = batches.scale / steps.mean_weight;
   const Loss& loss = *batches.loss;
-  RowReader reader(batches.staged, nullptr);
   Buffer<double> space(size * outputs);
   double* intercept = &theta(0, theta.cols() - 1);
   const double* rate = steps.rates.data();
   double total = 0;
-  batches.feed(reader, steps.first * size, end, [&](Index, Index loaded) {
+  batches.feed(nullptr, steps.first * size, end, [&](const RowReader& reader, Index, Index loaded) {
     double in_register, met = 0;
     double* residuals = kIsOne<Size> && kIsOne<Count> ? &in_register : space.data();
     for (Index start = 0; start < loaded; start += size, ++rate) {

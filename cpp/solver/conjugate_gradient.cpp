@@ -83,10 +83,10 @@ class NormalEquations {
         fit.gaps[k] = std::max(at_least[k], history[k].remaining(window));
         if (at_least[k] <= 1e-8 * allowed) fit.gaps[k] = at_least[k];
         moving[k] = !(fit.gaps[k] <= allowed);
-        if (moving[k] && iteration >= 6 * window) {
-          needed = std::max(needed, history[k].iterations_to_shrink(at_least[k] / allowed, window));
-        }
         fit.gaps[k] = std::min(fit.gaps[k], std::max(value[k], 0.0));
+        if (moving[k] && iteration >= 6 * window) {
+          needed = std::max(needed, history[k].iterations_to_shrink(fit.gaps[k] / allowed, window));
+        }
       }
       fit.objective = value.cwiseMax(0).sum();
       report_progress(fit.objective, fit.gaps.sum());

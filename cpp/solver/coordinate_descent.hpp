@@ -33,6 +33,7 @@ struct Subproblem {
   bool exact;  // finish with a solve on the active set, if that is cheap
 
   Vector trend{};  // a first move to try: along a path, the one from the last solution but one
+  double unpolished = 0;  // cycles of epochs, on any model, since the last solve on the active set
 
   Index size() const { return w.size(); }
   double penalty_at(const Vector& v) const {
@@ -118,7 +119,7 @@ Descent descend(Model& model, Subproblem& problem) {
   Indices order(n);
   std::iota(order.begin(), order.end(), 0);
   Random random(n);
-  double unpolished = 0;  // cycles since the last solve on the active set
+  double& unpolished = problem.unpolished;
   while (result.epochs < problem.max_epochs) {
     // The gap is judged by the gradients met on the way, which cost nothing.
     gap.clear();

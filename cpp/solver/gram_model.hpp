@@ -11,7 +11,7 @@ class GramModel {
   // Has the slope `gradient` at `w`. Keeps a reference to the Hessian.
   GramModel(const ConstMatrixRef& hessian, const Vector& w, const Vector& gradient)
       : state(gradient),
-        epoch_cycles(double(w.size()) * (60 + 0.25 * double(w.size()))),
+        epoch_cycles(double(w.size()) * (60 + (w.size() > 1500 ? 0.8 : 0.25) * double(w.size()))),
         hessian_(hessian),
         diagonal_(hessian.diagonal()),
         start_(w),

@@ -27,7 +27,7 @@ Fit QuasiNewton::solve_sample() const {
   const Dataset* data = objective_.local();
   const Index rows = objective_.rows / 8;
   if (!data || rows < std::max<Index>(500, 8 * objective_.cols)) return {};
-  LocalObjective sample(data->sample(rows), objective_.loss, objective_.shift);
+  LocalObjective sample(data->sample(rows).staged(), objective_.loss, objective_.shift);
   if ((sample.class_weight.array() == 0 && objective_.class_weight.array() > 0).any()) return {};
   // The sample's optimum is itself about parameters / rows away from ours.
   Options loose = options_;

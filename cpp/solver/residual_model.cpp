@@ -91,9 +91,7 @@ double ResidualModel::product(Index i, const Vector& at) const {
   const Index k = terms_[i].output;
   double result = dot(x, &at[k * rows_.rows]);
   if (rows_.p.size()) result -= weighted_dot(x, &rows_.h(0, k), &at[mixed_at_]);
-  for (Index l = 0; l < rows_.outputs; ++l)
-    result -= intercepts_->coupling(l, i) * at[intercepts_at_ + l];
-  return result;
+  return result - dot(intercepts_->coupling.col(i).data(), &at[intercepts_at_], rows_.outputs);
 }
 
 void ResidualModel::move(Index i, double delta, Vector& to) const {
@@ -105,8 +103,7 @@ void ResidualModel::move(Index i, double delta, Vector& to) const {
     add_scaled(to.data(), delta, x);
   }
   if (rows_.p.size()) add_weighted(&to[mixed_at_], delta, x, &rows_.p(0, k));
-  for (Index l = 0; l < rows_.outputs; ++l)
-    to[intercepts_at_ + l] += delta * intercepts_->coupling(l, i);
+  add_scaled(&to[intercepts_at_], delta, intercepts_->coupling.col(i).data(), rows_.outputs);
 }
 
 double ResidualModel::value(const Vector& w, const Vector& at) const {

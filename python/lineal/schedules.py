@@ -59,6 +59,8 @@ class InverseScaling(_Schedule):
     power: float
 
     def __call__(self, t: Any) -> Any:
+        if self.power == 0.25:  # scikit-learn's default: two roots are several times quicker than a power
+            return self.eta0 / ((t + 1.0) ** 0.5) ** 0.5
         return self.eta0 / (t + 1.0) ** self.power
 
 
