@@ -54,6 +54,9 @@ def test_few_rows_of_raw_columns_take_few_passes(classes, intercept):
     assert kkt_violation(model, X[:40], y[:40], 0, 1 / 40) < 1e-9
     assert model.report_.n_passes <= 3
     assert model.fit(X, y, weights).report_.n_iter == 1
+    X[45, 7] = np.nan
+    with pytest.raises(ValueError, match="NaN, at row 45, column 7"):
+        model.fit(X, y, weights)
 
 
 @pytest.mark.parametrize("flaw", ["repeated rows", "huge column"])

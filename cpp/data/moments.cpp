@@ -145,9 +145,9 @@ Moments compute_moments(const Dataset& data, Precision precision) {
   const double width = double(origin.size());
 
   const Index pilot = 1024 + 4 * origin.size();
-  const bool single = data.x->single
-                          ? precision != Precision::kDouble
-                          : precision == Precision::kRough && data.rows.count > 4 * pilot;
+  const bool single = data.x->single ? precision != Precision::kDouble
+                                     : precision == Precision::kRough &&
+                                           data.rows.count > 4 * pilot && !data.x->monomials();
   if (single && !data.x->sparse() && profile.nonzeros > width / 3 && data.rows.count > 2 * width &&
       data.rows.count * width * width > 2e7) {
     if (data.x->single) origin = origin.cast<float>().cast<double>();

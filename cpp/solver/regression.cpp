@@ -88,7 +88,8 @@ Fit Regression::solve_smooth(const PenaltySpec& spec) {
   const Dataset& data = *data_;
   const double m = double(data.rows.count), p = double(cols_),
                pass = pass_cycles(data, targets_) + 8 * p * targets_;
-  const double tall_cycles = cycles_of_moments(data) + p * p * p / 24;
+  const bool single = data.x->single && !data.x->sparse();
+  const double tall_cycles = cycles_of_moments(data) / (single ? 2 : 1) + p * p * p / 24;
   const double wide_cycles = 40 * m * m > memory_limit() ? kInfinity : row_space_cycles(data);
   const bool wide = m <= p && (tall_cycles > kSmallJob / 10 || std::isinf(tall_cycles));
   const double direct = wide ? wide_cycles : tall_cycles;

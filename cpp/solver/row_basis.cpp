@@ -22,6 +22,7 @@ std::unique_ptr<RowBasis> RowBasis::find(const Dataset& whole, Vector factors, b
   }
   const Dataset data = whole.with_rows(std::move(counted));
   const Index m = data.rows.count;
+  if (m < whole.rows.count) column_statistics(whole);  // which refuses NaN in the others too
   auto result = std::make_unique<RowBasis>();
   RowBasis& basis = *result;
   basis.data_ = {data.x, nullptr, data.rows, nullptr, data.listed_rows};

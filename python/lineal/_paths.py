@@ -1,6 +1,7 @@
 """Solutions along a grid of penalties."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from lineal import _folds, _report
+from lineal._base import LinearModel
 from lineal._descent import DescentModel
 from lineal._elastic_net import ElasticNet
 from lineal._exact import ExactModel
@@ -123,7 +125,12 @@ class RegularizationPath:
     grid: Floats = field(repr=False)
     coefs: Floats = field(repr=False)
     intercepts: Floats = field(repr=False)
-    names: list[str] = field(repr=False)
+    _model: LinearModel = field(repr=False)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the coefficients."""
+        return self._model._coefficient_names()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         from lineal import plot
@@ -188,4 +195,4 @@ def regularization_path(
             coefs.append(fit.coef_)
             intercepts.append(fit.intercept_)
             advance()
-    return RegularizationPath(name, values, np.array(coefs), np.array(intercepts), model._coefficient_names())
+    return RegularizationPath(name, values, np.array(coefs), np.array(intercepts), model)
