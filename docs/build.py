@@ -26,7 +26,7 @@ METHODS = (
 
 def signature(name: str, call: Any) -> str:
     found = inspect.signature(call)
-    parameters = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
+    parameters = [p.replace(annotation=p.empty) for n, p in found.parameters.items() if n != "self" and n[0] != "_"]
     return f"{name}{found.replace(parameters=parameters, return_annotation=found.empty)}"
 
 

@@ -119,7 +119,10 @@ def lasso_path(X: Data, y: Data, **params: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class RegularizationPath:
-    """`coefs[i]` and `intercepts[i]` are the estimator's `coef_` and `intercept_` at `grid[i]`."""
+    """`coefs[i]` and `intercepts[i]` are the estimator's `coef_` and `intercept_` at `grid[i]`.
+
+    `names` are those of the coefficients.
+    """
 
     parameter: str
     grid: Floats = field(repr=False)
@@ -129,7 +132,6 @@ class RegularizationPath:
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the coefficients."""
         return self._model._coefficient_names()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
