@@ -74,7 +74,7 @@ def logistic(task: Task, C: float = 1.0, l1_share: float = 0, accuracy: float = 
         contenders |= peers.glum(task, family="binomial", alpha=alpha, l1_ratio=ratio) | installed(
             task,
             adelie=peers.adelie(task, "binomial", alpha, ratio),
-            snapml=task.estimator("snapml", "LogisticRegression", fit_intercept=True, **snap),
+            snapml=peers.snapml(task, fit_intercept=True, **snap),
         )
     if ratio:
         contenders |= sklearn("saga")

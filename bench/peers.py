@@ -39,6 +39,12 @@ def skglm(task: Task, **settings: Any) -> Contender:
     return replace(task.estimator("skglm", "ElasticNet", **settings), warm_up=compile_kernels)
 
 
+def snapml(task: Task, **settings: Any) -> Contender:
+    """It takes SciPy's sparse matrices, but not its sparse arrays."""
+    own = Task(task.values, task.y, task.weights, container=sparse.csr_matrix) if task.is_sparse else task
+    return own.estimator("snapml", "LogisticRegression", **settings)
+
+
 def glum(task: Task, **settings: Any) -> dict[str, Contender]:
     contender = task.estimator("glum", "GeneralizedLinearRegressor", effort="gradient_tol", **settings)
     return installed(task, glum=contender) if task.squares_fit else {}

@@ -60,12 +60,14 @@ GROUPS: dict[str, dict[str, Callable[[], harness.Race]]] = {
 }
 
 
-def draw(ratios: dict[str, float], path: Path) -> None:
+def draw(ratios: dict[str, float], bounds: set[str], path: Path) -> None:
+    """In the cases named in `bounds`, no peer finished."""
     figure, ax = plt.subplots(figsize=(8, 1 + 0.26 * len(ratios)), layout="constrained")
-    ax.bar_label(ax.barh(list(ratios), list(ratios.values())), fmt="{:.1f}×", padding=3)
+    labels = [f"{'> ' * (name in bounds)}{ratio:.1f}×" for name, ratio in ratios.items()]
+    ax.bar_label(ax.barh(list(ratios), list(ratios.values())), labels, padding=3)
     ax.set(
         xscale="log",
-        xlim=(0.9, 2 * max(ratios.values())),
+        xlim=(0.9, 2.5 * max(ratios.values())),
         xlabel="the fastest peer's time over lineal's, at equal accuracy",
     )
     ax.xaxis.set_major_formatter("{x:g}×")
@@ -86,7 +88,7 @@ def main() -> None:
     bandwidth, rate = harness.machine()
     print(f"Floors: {bandwidth / 1e9:.0f} GB/s, {rate / 1e9:.0f} GFLOP/s\n")
     print("| Case | lineal, s | × floor | MB | Fastest peer | s | MB | Ratio |\n|---|--:|--:|--:|---|--:|--:|--:|")
-    ratios = {}
+    ratios, bounds = {}, set()
     for group, cases in GROUPS.items():
         for name, make in cases.items():
             if arguments.names and not any(wanted == group or wanted in name for wanted in arguments.names):
@@ -94,6 +96,8 @@ def main() -> None:
             race = make()
             outcome = harness.run(race, harness.Pace(arguments.longest))
             ours, rival, ratios[name] = outcome.ours, outcome.peers[outcome.rival], outcome.ratio
+            if not np.isfinite(rival.seconds):
+                bounds.add(name)
             peer = (
                 f"{outcome.rival} | {rival.seconds:.3f} | {rival.megabytes:.0f} | "
                 if np.isfinite(rival.seconds)
@@ -109,7 +113,7 @@ def main() -> None:
                     print(f"    {library}: {timing.seconds:.3f} s {timing.note}")
     if not ratios:
         parser.error("no case matches")
-    draw(ratios, arguments.chart)
+    draw(ratios, bounds, arguments.chart)
 
 
 if __name__ == "__main__":
