@@ -28,7 +28,7 @@ def expected_failures(estimator):
 
 
 @pytest.mark.one_level
-@pytest.mark.filterwarnings("ignore:Maximum number of iteration")
+@pytest.mark.filterwarnings("ignore:Maximum number of iteration", "ignore:Classes are separable")
 @parametrize_with_checks([kind() for kind in ESTIMATORS], expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

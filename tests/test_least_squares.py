@@ -187,5 +187,8 @@ def test_float32_products_keep_a_small_residual(noise, alpha):
     coef = np.linalg.solve(A.T @ A + alpha * np.eye(40), A.T @ b)
     model = Ridge(alpha).fit(X, y)
     assert_allclose(model.coef_, coef, atol=3e-7)
-    assert model.report_.objective == pytest.approx(np.sum((b - A @ coef) ** 2) + alpha * coef @ coef, rel=1e-3)
+    w = model.coef_.astype(float)
+    assert model.report_.objective == pytest.approx(
+        np.sum((y - X @ w - model.intercept_) ** 2) + alpha * w @ w, rel=1e-5
+    )
     assert_allclose(model.fit(X[:-50], y[:-50]).partial_fit(X[-50:], y[-50:]).coef_, coef, atol=1e-5)

@@ -29,7 +29,7 @@ def test_r2(dtype, form, weights):
 def test_accuracy(seen, labels, weights):
     X, codes = problem(500, 4, classes=3)
     y = np.asarray(labels)[codes]
-    model = lineal.LogisticRegression(threshold=0.3).fit(X[codes < seen], y[codes < seen])
+    model = lineal.LogisticRegression(threshold=0.3 if seen == 2 else 0.5).fit(X[codes < seen], y[codes < seen])
     assert model.score(X, y, weights) == pytest.approx(accuracy_score(y, model.predict(X), sample_weight=weights))
 
 

@@ -14,18 +14,18 @@ from numpy.testing import assert_allclose
 from reference import problem
 
 import lineal
-from lineal._base import FORMAT_VERSION
+from lineal._stored import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "data"
 KINDS = [kind for kind in map(lineal.__dict__.get, lineal.__all__) if isinstance(kind, type) and hasattr(kind, "fit")]
 
 
-def observe(model, X, y):
+def observe(model, X, y, version=FORMAT_VERSION):
     """What a model predicts, and then predicts after more training."""
     X = pd.DataFrame(X, columns=["a", "b", "c"])
     respond = getattr(model, "decision_function", model.predict)
     seen = [respond(X), getattr(model, "singular_", 0)]
-    if hasattr(model, "partial_fit"):
+    if hasattr(model, "partial_fit") and (version == 1 or model._is_stream):
         model.partial_fit(X[:10], y[:10])
     return [*seen, respond(X)]
 
@@ -38,7 +38,10 @@ def write_fixture():
             4, lineal.schedules.Step(0.1, 5, 0.5), early_stopping=lineal.EarlyStopping(), multi_class="ovr"
         )
     ]
-    stored = [pickle.dumps(model.fit(pd.DataFrame(X, columns=["a", "b", "c"]), y), protocol=4) for model in models]
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    models = [model.fit(frame, y) for model in models]
+    models += [kind().fit(frame, y).partial_fit(frame, y) for kind in KINDS if hasattr(kind, "partial_fit")]
+    stored = [pickle.dumps(model, protocol=4) for model in models]
     with open(FOLDER / f"models-format-{FORMAT_VERSION}.pickle", "xb") as file:
         pickle.dump((X, y, [(one, observe(pickle.loads(one), X, y)) for one in stored]), file, protocol=4)
 
@@ -47,7 +50,7 @@ def write_fixture():
 def test_loads_and_predicts(version):
     X, y, entries = pickle.loads((FOLDER / f"models-format-{version}.pickle").read_bytes())
     for stored, expected in entries:
-        for found, value in zip(observe(pickle.loads(stored), X, y), expected, strict=True):
+        for found, value in zip(observe(pickle.loads(stored), X, y, version), expected, strict=True):
             assert_allclose(found, value, rtol=1e-7, atol=1e-9)
     if version == FORMAT_VERSION:
         assert {type(pickle.loads(stored)) for stored, _ in entries} == set(KINDS)

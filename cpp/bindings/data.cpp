@@ -1,9 +1,9 @@
 #include "bindings/bindings.hpp"
 #include "data/dense.hpp"
-#include "data/moments.hpp"
 #include "data/pass.hpp"
+#include "data/rounding.hpp"
 #include "data/sparse.hpp"
-#include "linalg/multiply.hpp"
+#include "data/statistics.hpp"
 
 namespace lineal {
 namespace {
@@ -56,6 +56,12 @@ std::pair<HeldSource, bool> sparse(const py::array& values, const py::array& ind
   if (starts.size() != lines + 1) {
     throw py::value_error("The sparse matrix is corrupt: indptr does not match its shape.");
   }
+  const auto is_index = [](const py::array& a) {
+    return a.dtype().kind() == 'i' && a.itemsize() >= 4;
+  };
+  require(lines >= 0 && width >= 0 && is_index(indices) && is_index(starts) &&
+              (values.flags() & indices.flags() & starts.flags() & py::array::c_style),
+          "A sparse matrix needs contiguous arrays, and indices of 32 or 64 bits.");
   const Compressed matrix{lines,
                           width,
                           {starts.data(), starts.itemsize() == 8},
@@ -72,6 +78,7 @@ std::pair<HeldSource, bool> sparse(const py::array& values, const py::array& ind
 
 // Nothing, unless from one to `most` columns remain.
 py::object without_empty_columns(const HeldSource& x, Index most, int threads) {
+  require(x.source->sparse(), "Expected a sparse matrix.");
   const SparseSource& whole = *x.source->sparse();
   const Indices used = run(threads, [&] { return whole.used_columns(); });
   if (used.empty() || Index(used.size()) > most) return py::none();
@@ -102,37 +109,6 @@ HeldDataset subset(const HeldDataset& whole, const Contiguous<Index>& rows) {
   return {std::move(data), py::make_tuple(whole.owner, rows)};
 }
 
-// Plain data, for pickles. The scatter is left out where the root gives it.
-py::dict moments_state(const Moments& m) {
-  return py::dict("cols"_a = m.cols, "rows"_a = m.rows, "weight"_a = m.weight,
-                  "origin"_a = m.origin, "offset"_a = m.offset, "is_root"_a = m.root.size() > 0,
-                  "matrix"_a = m.root.size() ? m.root : m.scatter, "resolution"_a = m.resolution,
-                  "single_data"_a = m.single_data, "single_products"_a = m.single_products);
-}
-
-Moments moments_from_state(const py::dict& state) {
-  Moments m;
-  m.cols = state["cols"].cast<Index>();
-  m.rows = state["rows"].cast<Index>();
-  m.weight = state["weight"].cast<double>();
-  m.origin = state["origin"].cast<Vector>();
-  m.offset = state["offset"].cast<Vector>();
-  m.scatter = state["matrix"].cast<Matrix>();
-  m.resolution = state["resolution"].cast<double>();
-  m.single_data = state["single_data"].cast<bool>();
-  m.single_products = state["single_products"].cast<bool>();
-  const Index n = m.origin.size();
-  if (m.offset.size() != n || m.scatter.rows() != n || m.scatter.cols() != n || m.cols < 0 ||
-      m.cols >= n) {
-    throw py::value_error("The stored moments are corrupt.");
-  }
-  if (state["is_root"].cast<bool>()) {
-    m.root = m.scatter;
-    m.scatter = inner_products(m.root);
-  }
-  return m;
-}
-
 }  // namespace
 
 std::shared_ptr<const Source> source_of(py::handle object) {
@@ -146,6 +122,7 @@ void bind_data(py::module_& m) {
       .def_property_readonly("entries", [](const HeldSource& x) { return x.source->entries(); });
   m.def("without_empty_columns", &without_empty_columns);
   m.def("is_single", [](py::handle x) { return source_of(x)->single; });
+  m.def("roundoffs", [](py::handle x) { return roundoffs(*source_of(x)); });
   m.def("table", &table);
   m.def("sparse", &sparse);
   m.def("worst_entry", [](py::handle x) {
@@ -153,30 +130,6 @@ void bind_data(py::module_& m) {
     const Entry entry = run(1, [&] { return worst_entry(*source); });
     return std::tuple(entry.row, entry.column, entry.value);
   });
-
-  py::class_<Moments>(m, "Moments", py::module_local())
-      .def(py::init(&moments_from_state))
-      .def("state", &moments_state)
-      .def_readonly("weight", &Moments::weight)
-      .def_readonly("cols", &Moments::cols)
-      .def_readonly("rows", &Moments::rows)
-      .def_readonly("scatter", &Moments::scatter)
-      .def_property_readonly("mean", &Moments::mean)
-      .def("factor",
-           [](Moments moments, bool centred) {
-             if (moments.root.size() == 0) moments.root_from_scatter();
-             return moments.factor(centred);
-           })
-      .def("merged", [](Moments moments, const Moments& other, int threads) {
-        if (other.origin.size() != moments.origin.size() || other.cols != moments.cols) {
-          throw py::value_error("Moments of different shapes cannot be merged.");
-        }
-        return run(threads, [&] {
-          if (other.root.size() && moments.root.size() == 0) moments.root_from_scatter();
-          moments.merge(other);
-          return std::move(moments);
-        });
-      });
 
   py::class_<ColumnStatistics>(m, "Statistics", py::module_local())
       .def(py::init([](const py::dict& state) {
@@ -193,6 +146,11 @@ void bind_data(py::module_& m) {
       .def_readonly("weight", &ColumnStatistics::weight)
       .def_readonly("mean", &ColumnStatistics::mean)
       .def_readonly("variance", &ColumnStatistics::variance)
+      .def("without_rounding",
+           [](const ColumnStatistics& s, const Vector& roundoff) {
+             require_shape(roundoff, s.mean.size(), 1);
+             return s.without_rounding(roundoff);
+           })
       .def("merged", [](ColumnStatistics s, const ColumnStatistics& other) {
         if (s.mean.size() != other.mean.size())
           throw py::value_error("The numbers of columns differ.");
@@ -207,20 +165,17 @@ void bind_data(py::module_& m) {
       .def_property_readonly("weight", [](const HeldDataset& d) { return d.data.total_weight(); })
       .def("pass_cycles",
            [](const HeldDataset& d, Index outputs) { return pass_cycles(d.data, outputs); })
-      .def("gather",
-           [](const HeldDataset& d) {
-             return run(1, [&] { return gather(*d.data.x, d.data.rows, d.data.all_columns()); });
-           })
-      .def("statistics",
-           [](const HeldDataset& d, int threads) {
-             return run(threads, [&] { return column_statistics(d.data); });
-           })
-      .def("moments", [](const HeldDataset& d, bool with_root, int threads) {
-        return run(threads, [&] {
-          Moments moments = compute_moments(d.data, Precision::kDouble);
-          if (with_root) add_root(moments, d.data);
-          return moments;
-        });
+      .def(
+          "gather",
+          [](const HeldDataset& d, const std::optional<Indices>& columns) {
+            const Selection wanted = columns ? Selection::of(*columns) : d.data.all_columns();
+            for (Index c = 0; c < wanted.count; ++c)
+              require(wanted[c] >= 0 && wanted[c] < d.data.cols(), "No such column.");
+            return run(1, [&] { return gather(*d.data.x, d.data.rows, wanted); });
+          },
+          "columns"_a = py::none())
+      .def("statistics", [](const HeldDataset& d, int threads) {
+        return run(threads, [&] { return column_statistics(d.data); });
       });
 }
 

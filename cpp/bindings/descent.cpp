@@ -27,6 +27,7 @@ SgdMemory* checked(SgdMemory* sgd, const ConstMatrixRef& theta, Index batch_size
 Penalty penalty_of(const PenaltySpec& spec, const Batches& batches,
                    const ColumnStatistics* statistics) {
   if (spec.standardize && !statistics) throw py::value_error("Standardising needs statistics.");
+  if (statistics) require_shape(statistics->mean, batches.data.cols(), 1);
   return spec.resolve(batches.data.cols(), [&] { return statistics->variance; });
 }
 
@@ -45,6 +46,9 @@ py::tuple advance(Stream stream, py::handle x, py::handle y,
   Dataset data{source_of(x), nullptr, {}, weights ? weights->data() : nullptr};
   data.rows = Selection::all(data.x->rows);
   data.y = checked_rows(y, data.x->rows);
+  require_targets(data, *loss);
+  require(size > 0 && data.x->rows > 0 && (!weights || weights->size() == data.x->rows),
+          "The batch is empty, or its weights differ in length.");
   const Index outputs = loss->outputs, cols = data.cols(), steps = ceil_div(data.x->rows, size);
   if (coef.size() != outputs * cols || intercept.size() != outputs ||
       (stream.statistics && stream.statistics->mean.size() != cols) ||
@@ -78,6 +82,7 @@ void bind_descent(py::module_& m) {
   py::class_<Batches>(m, "Batches", py::module_local())
       .def(py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, bool intercept,
                        Index size, double scale, int threads) {
+             require_targets(data.data, *loss);
              return run(threads, [&] {
                return std::make_unique<Batches>(data.data, loss, intercept, size, scale);
              });
@@ -91,6 +96,12 @@ void bind_descent(py::module_& m) {
              if (theta.size()) require_fits(batches, theta);
              return run(threads, [&] { return batches.sample_loss(theta, most); });
            })
+      .def("penalty",
+           [](const Batches& batches, const ConstMatrixRef& theta, const PenaltySpec& spec,
+              const ColumnStatistics* statistics) {
+             require_fits(batches, theta);
+             return penalty_of(spec, batches, statistics).value(theta);
+           })
       .def("curvature",
            [](const Batches& batches, int threads) {
              const double bound = std::min(batches.loss->curvature_bound(), 1.0);
@@ -101,6 +112,7 @@ void bind_descent(py::module_& m) {
               const Contiguous<double>& rates, const PenaltySpec& spec,
               const ColumnStatistics* statistics, double mean_weight, Path path, SgdMemory* sgd,
               int threads) {
+             require(array.ndim() == 2, "The coefficients must be a matrix.");
              const Parameters theta(array.mutable_data(), array.shape(0), array.shape(1));
              require_fits(batches, theta);
              if (first < 0 || first + rates.size() > batches.count())

@@ -55,11 +55,21 @@ void bind_models(py::module_& m) {
   py::class_<Loss, std::shared_ptr<Loss>>(m, "Loss", py::module_local())
       .def_readonly("outputs", &Loss::outputs)
       .def_readonly("first_class", &Loss::first_class);
-  m.def("squared_loss", &squared_loss);
-  m.def("sigmoid_loss", &sigmoid_loss);
-  m.def("hinge_loss", &hinge_loss);
-  m.def("softmax_loss", &softmax_loss);
-  m.def("weighted_positives", &weighted_positives);
+  const auto counted = [](Index outputs, Index first_class = 0) {
+    require(outputs > 0 && first_class >= 0,
+            "A loss needs outputs, and classes that count from 0.");
+    return outputs;
+  };
+  m.def("squared_loss", [=](Index targets) { return squared_loss(counted(targets)); });
+  m.def("sigmoid_loss",
+        [=](Index outputs, Index first) { return sigmoid_loss(counted(outputs, first), first); });
+  m.def("hinge_loss",
+        [=](Index outputs, Index first) { return hinge_loss(counted(outputs, first), first); });
+  m.def("softmax_loss", [=](Index classes) { return softmax_loss(counted(classes - 1) + 1); });
+  m.def("weighted_positives", [](std::shared_ptr<Loss> plain, Vector factors) {
+    require_shape(factors, plain->outputs, 1);
+    return weighted_positives(std::move(plain), std::move(factors));
+  });
   m.def("predict", &predict_rows);
 }
 

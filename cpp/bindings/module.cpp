@@ -1,4 +1,5 @@
 #include "bindings/bindings.hpp"
+#include "core/cpu.hpp"
 #include "core/errors.hpp"
 #include "core/memory.hpp"
 #include "kernels/simd.hpp"
@@ -6,21 +7,10 @@
 namespace lineal {
 namespace {
 
-// The levels that this CPU and its operating system can run, best first.
-std::vector<std::string> usable_levels() {
-  std::vector<std::string> levels;
-#if defined(__x86_64__) || defined(_M_X64)
-  const auto cpu = xsimd::available_architectures();
-  if (cpu.avx512bw && cpu.avx512dq && cpu.avx512cd) levels.push_back("v4");
-  if (cpu.fma3_avx2) levels.push_back("v3");
-#endif
-  levels.push_back("baseline");
-  return levels;
-}
-
 void bind_all(py::module_& m) {
   m.def("usable_levels", &usable_levels);
   m.def("require_memory", &require_memory);
+  m.def("cgroup_memory_limit", &cgroup_memory_limit);
   m.attr("compiler") = LINEAL_COMPILER;
   m.attr("simd") = xsimd::default_arch::name();
   m.attr("eigen") =
@@ -35,6 +25,7 @@ void bind_all(py::module_& m) {
     }
   });
   bind_data(m);
+  bind_moments(m);
   bind_models(m);
   bind_solvers(m);
   bind_descent(m);

@@ -1,6 +1,5 @@
 #include "bindings/bindings.hpp"
 #include "data/polynomial.hpp"
-#include "data/subset_moments.hpp"
 #include "model/count_above.hpp"
 #include "model/leave_one_out.hpp"
 
@@ -13,6 +12,9 @@ py::tuple counts_above(const Contiguous<double>& scores, const Contiguous<std::i
   if (positive.size() != rows || (weights && weights->size() != rows)) {
     throw py::value_error("The scores, classes and weights differ in length.");
   }
+  require(std::all_of(positive.data(), positive.data() + rows,
+                      [](auto code) { return code == 0 || code == 1; }),
+          "A class code is out of range.");
   py::array_t<double> distinct(rows), positives(rows + 1), negatives(rows + 1);
   const Index count = run(threads, [&] {
     return count_above(rows, scores.data(), positive.data(), weights ? weights->data() : nullptr,
@@ -27,10 +29,22 @@ py::tuple counts_above(const Contiguous<double>& scores, const Contiguous<std::i
 void bind_selection(py::module_& m) {
   m.def("count_above", &counts_above);
   py::class_<Monomials, std::shared_ptr<Monomials>>(m, "Monomials", py::module_local())
-      .def(py::init<Index, Index, bool>())
+      .def(py::init([](Index variables, Index degree, bool distinct) {
+        require(variables > 0 && degree > 0, "A polynomial needs variables and a degree.");
+        return std::make_shared<Monomials>(variables, degree, distinct);
+      }))
       .def_property_readonly("size", &Monomials::size)
-      .def("factors", &Monomials::factors)
-      .def("expand", &Monomials::expand)
+      .def("factors",
+           [](const Monomials& terms, Index term) {
+             require(term >= 0 && term < terms.size(), "No such term.");
+             return terms.factors(term);
+           })
+      .def("expand",
+           [](const Monomials& terms, const Vector& centre, const Vector& scale) {
+             require_shape(centre, terms.variables, 1);
+             require_shape(scale, terms.variables, 1);
+             return terms.expand(centre, scale);
+           })
       .def("of", [](std::shared_ptr<Monomials> terms, py::object x, Vector centre, Vector scale,
                     int threads) {
         auto source = source_of(x);
@@ -44,32 +58,27 @@ void bind_selection(py::module_& m) {
             x};
       });
 
-  m.def("subset_moments",
-        [](const HeldDataset& data, const std::vector<const HeldDataset*>& parts, int threads) {
-          std::vector<Selection> subsets;
-          for (const HeldDataset* part : parts) subsets.push_back(part->data.rows);
-          return run(threads, [&] { return subset_moments(data.data, subsets); });
-        });
-  m.def("squared_errors", [](const Moments& moments, const Matrix& thetas) {
-    if (thetas.cols() != moments.cols + 1) {
-      throw py::value_error("The coefficients do not match the moments.");
-    }
-    return moments.squared_errors(thetas);
-  });
   m.def("leave_one_out_by_rows",
         [](const ConstMatrixRef& q, const Vector& diagonal, const Vector& beside, const Matrix& y,
            const Vector& alphas, int threads) {
+          require_shape(diagonal, q.cols(), 1);
+          require_shape(beside, std::max<Index>(q.cols() - 1, 0), 1);
+          require_shape(y, q.rows(), y.cols());
           return run(threads, [&] { return leave_one_out({q, diagonal, beside}, y, alphas); });
         });
   m.def("leave_one_out", [](const HeldDataset& data,
-                            std::tuple<Vector, Matrix, Matrix, Matrix, double> fields, bool keep,
-                            int threads) {
+                            std::tuple<Vector, Matrix, Matrix, Matrix, double, double> fields,
+                            bool keep, int threads) {
     const auto family =
         std::apply([](auto&... field) { return RidgeFamily{std::move(field)...}; }, fields);
-    Matrix residuals;
-    Vector sums =
-        run(threads, [&] { return leave_one_out(data.data, family, keep ? &residuals : nullptr); });
-    return std::pair(std::move(sums), std::move(residuals));
+    require(data.data.y != nullptr, "Leave-one-out needs targets.");
+    const Index cols = data.data.cols(), targets = data.data.y->cols, size = family.basis.cols();
+    require_shape(family.mean, cols + targets, 1);
+    require_shape(family.basis, cols, size);
+    require_shape(family.inverse, size, family.inverse.cols());
+    require_shape(family.fitted, size, family.inverse.cols() * targets);
+    LeftOut found = run(threads, [&] { return leave_one_out(data.data, family, keep); });
+    return std::tuple(std::move(found.sums), std::move(found.residuals), std::move(found.doubtful));
   });
 }
 

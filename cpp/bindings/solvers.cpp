@@ -5,14 +5,34 @@
 namespace lineal {
 namespace {
 
-Fit solve(Solver& solver, const PenaltySpec& penalty, int threads, Session::Progress progress) {
-  return run(threads, [&] { return solver.solve(penalty); }, std::move(progress));
+Fit solve(Solver& solver, const PenaltySpec& penalty, int threads,
+          const Session::Progress& progress) {
+  return run(threads, [&] { return solver.solve(penalty); }, progress);
+}
+
+// For parameters that were found in Python. `claims` has the objective, the penalty and the null
+// loss of each target.
+Fit checked_fit(Regression& solver, const Matrix& theta, const Matrix& claims,
+                const std::string& name, Indices iterations, bool converged) {
+  require_shape(theta, solver.outputs, solver.cols + 1);
+  require_shape(claims, solver.outputs, 3);
+  require(solver.known_moments().has_value(), "The check needs moments.");
+  Fit fit{.theta = theta,
+          .solver = name,
+          .claims = {},
+          .iterations = std::move(iterations),
+          .converged = converged};
+  const Vector sums = magnitudes(theta, solver.known_moments()->sizes());
+  for (Index t = 0; t < theta.rows(); ++t)
+    fit.claims.push_back({claims(t, 0), kInfinity, 0, claims(t, 2), sums[t]});
+  return solver.checked(std::move(fit), claims.col(1));
 }
 
 // Each solver's fits under its own penalties. `side_by_side` gives each solver one thread.
 std::vector<std::vector<Fit>> solve_paths(const std::vector<Solver*>& solvers,
                                           const std::vector<std::vector<PenaltySpec>>& penalties,
                                           bool side_by_side, int threads) {
+  require(std::ranges::count(solvers, nullptr) == 0, "Expected solvers.");
   std::vector<std::vector<Fit>> fits(solvers.size());
   const auto walk = [&](Index s) {
     for (Index left = Index(penalties.at(s).size()); const PenaltySpec& penalty : penalties[s]) {
@@ -31,17 +51,22 @@ std::vector<std::vector<Fit>> solve_paths(const std::vector<Solver*>& solvers,
 
 void bind_solvers(py::module_& m) {
   m.attr("kept_columns") = kKeptColumns;
+  m.attr("default_max_iter") = kDefaultMaxIter;
   m.def("solve_paths", &solve_paths);
   py::class_<Options>(m, "Options", py::module_local())
-      .def(py::init(
-          [](bool intercept, double tol, Index max_iter, const std::string& method, bool refine) {
-            return Options{intercept, tol, max_iter,
-                           method == "svd"        ? Method::kSvd
-                           : method == "proximal" ? Method::kProximal
-                                                  : Method::kAuto,
-                           refine};
-          }))
-      .def_readonly("intercept", &Options::intercept);
+      .def(py::init([](bool intercept, double tol, Index max_iter, const std::string& method,
+                       bool refine, bool single) {
+        return Options{intercept,
+                       tol,
+                       max_iter,
+                       method == "svd"        ? Method::kSvd
+                       : method == "proximal" ? Method::kProximal
+                                              : Method::kAuto,
+                       refine,
+                       single};
+      }))
+      .def_readonly("intercept", &Options::intercept)
+      .def_readonly("max_iter", &Options::max_iter);
 
   py::class_<PenaltySpec>(m, "Penalty", py::module_local())
       .def(py::init(
@@ -55,15 +80,23 @@ void bind_solvers(py::module_& m) {
              const Fit& f = self.cast<const Fit&>();
              const py::array_t<double, py::array::f_style> theta({f.theta.rows(), f.theta.cols()},
                                                                  f.theta.data(), self);
-             return py::make_tuple(theta, f.solver, f.objective, f.passes,
-                                   std::vector<double>(f.gaps.begin(), f.gaps.end()), f.iterations,
-                                   f.converged, f.separable);
+             std::vector<double> objectives, gaps;
+             for (const Claim& claim : f.claims) {
+               objectives.push_back(claim.objective);
+               gaps.push_back(claim.gap);
+             }
+             return py::make_tuple(theta, f.solver, objectives, f.passes, gaps, f.iterations,
+                                   f.converged, f.separable, f.single);
            })
       .def_readonly("rank", &Fit::rank)
       .def_readonly("row_products", &Fit::row_products);
 
   py::class_<Solver>(m, "Solver", py::module_local())
-      .def_readwrite("start", &Solver::start)
+      .def("start_from",
+           [](Solver& solver, Matrix theta) {
+             require_shape(theta, solver.outputs, solver.cols + 1);
+             solver.start = std::move(theta);
+           })
       .def("solve", &solve)
       .def("strongest_l1", [](Solver& solver, const PenaltySpec& shape, int threads) {
         return run(threads, [&] { return solver.strongest_l1(shape); });
@@ -72,6 +105,13 @@ void bind_solvers(py::module_& m) {
   py::class_<Regression, Solver>(m, "Regression", py::module_local())
       .def(py::init([](const HeldDataset* data, std::optional<Moments> moments,
                        const Options& options, std::optional<Matrix> basis) {
+             require(data ? data->data.y != nullptr : moments.has_value(),
+                     "Regression needs targets, or moments.");
+             const Index cols = data ? data->data.cols() : moments->cols;
+             require(!data || !moments ||
+                         (moments->cols == cols && moments->targets() == data->data.y->cols),
+                     "The moments are of other data.");
+             if (basis) require_shape(*basis, cols, cols);
              return std::make_unique<Regression>(data ? std::optional(data->data) : std::nullopt,
                                                  std::move(moments), options,
                                                  basis.value_or(Matrix()));
@@ -81,12 +121,14 @@ void bind_solvers(py::module_& m) {
            [](Regression& solver, const PenaltySpec& penalty, int threads) {
              return run(threads, [&] { return solver.row_products(penalty); });
            })
+      .def("checked", &checked_fit)
       .def("moments", [](const Regression& solver) { return solver.known_moments(); });
   m.def("suits_moments", [](const HeldDataset& d) { return suits_moments(d.data); });
 
   py::class_<Classification, Solver>(m, "Classification", py::module_local())
       .def(
           py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, const Options& options) {
+            require_targets(data.data, *loss);
             return std::make_unique<Classification>(data.data, std::move(loss), options);
           }),
           py::keep_alive<1, 2>());

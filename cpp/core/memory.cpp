@@ -11,6 +11,7 @@
 #include <windows.h>
 #else
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #endif
 
@@ -18,28 +19,46 @@
 
 namespace lineal {
 
-double memory_limit() {
-  static const double limit = [] {
-#ifdef _WIN32
-    MEMORYSTATUSEX status{sizeof(status)};
-    GlobalMemoryStatusEx(&status);
-    return double(status.ullTotalPhys);
-#else
-    double bytes = double(sysconf(_SC_PHYS_PAGES)) * double(sysconf(_SC_PAGESIZE));
-    for (const char* path :
-         {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-      if (double cap; std::ifstream(path) >> cap) bytes = std::min(bytes, cap);
+double cgroup_memory_limit(const std::string& membership, const std::string& mount) {
+  double least = INFINITY;
+  std::ifstream lines(membership);
+  // A line is "0::path" under version 2, and "number:controllers:path" under version 1.
+  for (std::string number, controllers, path; std::getline(lines, number, ':') &&
+                                              std::getline(lines, controllers, ':') &&
+                                              std::getline(lines, path);) {
+    const bool unified = controllers.empty();
+    if (!unified && ("," + controllers + ",").find(",memory,") == std::string::npos) continue;
+    for (path += '/'; !path.empty();) {
+      path.erase(std::min(path.rfind('/'), path.size() - 1));
+      std::ifstream file(unified ? mount + path + "/memory.max"
+                                 : mount + "/memory" + path + "/memory.limit_in_bytes");
+      if (double limit; file >> limit) least = std::min(least, limit);
     }
-    return bytes;
+  }
+  return least;
+}
+
+double memory_limit() {
+#ifdef _WIN32
+  MEMORYSTATUSEX status{sizeof(status)};
+  GlobalMemoryStatusEx(&status);
+  return double(status.ullTotalPhys);
+#else
+  static const double fixed =
+      std::min(double(sysconf(_SC_PHYS_PAGES)) * double(sysconf(_SC_PAGESIZE)),
+               cgroup_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+  rlimit address_space;
+  const bool limited =
+      getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur != RLIM_INFINITY;
+  return limited ? std::min(fixed, double(address_space.rlim_cur)) : fixed;
 #endif
-  }();
-  return limit;
 }
 
 void require_memory(double bytes, const char* purpose) {
-  if (bytes <= memory_limit()) return;
+  constexpr double kTrivial = 1e6;  // not worth a system call
+  if (bytes <= kTrivial || bytes <= memory_limit()) return;
   char sizes[128];
-  std::snprintf(sizes, sizeof sizes, " needs %.6g GB of memory; this machine has %.1f GB.",
+  std::snprintf(sizes, sizeof sizes, " needs %.6g GB of memory; this process may use %.1f GB.",
                 std::ceil(bytes / 1e8) / 10, memory_limit() / 1e9);
   throw OutOfMemory(purpose + std::string(sizes));
 }

@@ -3,13 +3,19 @@
 
 #include <memory>
 #include <new>
+#include <string>
 
 #include "core/index.hpp"
 
 namespace lineal {
 
-// Physical memory, or the container's limit if that is lower, in bytes.
+// In bytes: the least of the physical memory, the limits of the process's cgroup and of those above
+// it, and RLIMIT_AS.
 double memory_limit();
+
+// The least limit of the cgroups that `membership` lists, as /proc/self/cgroup does, and of their
+// parents. `mount` is where their folders are.
+double cgroup_memory_limit(const std::string& membership, const std::string& mount);
 
 // Throws OutOfMemory, naming `purpose` and its size, if `bytes` exceed the limit.
 void require_memory(double bytes, const char* purpose);

@@ -70,6 +70,7 @@ Profile::Profile(const Source& source, const Dataset& data) : median(Vector::Zer
     nonzeros = data.entries_per_row();
     if (candidates.empty()) return;
   }
+  range.setZero(source.sparse() ? 0 : source.cols);
   const Index stretch = columns.is_range() ? 512 : columns.count;
   Matrix sample(std::min(stretch, columns.count), n);  // one column for each row
   for (Index first = 0; first < columns.count; first += stretch) {
@@ -94,9 +95,10 @@ Profile::Profile(const Source& source, const Dataset& data) : median(Vector::Zer
     }
     for (Index j = 0; j < part.count; ++j) {
       const double middle = median[part[j]] = sample(j, n / 2);
-      const double range = sample(j, n - 1) - sample(j, 0);
-      if (range > 0 && range < 1e-150) underflowing = part[j];
-      if (std::abs(middle) > (n > 7 ? 8 : 24) * range) {
+      const double width = sample(j, n - 1) - sample(j, 0);
+      if (range.size()) range[part[j]] = width;
+      if (width > 0 && width < 1e-150) underflowing = part[j];
+      if (std::abs(middle) > (n > 7 ? 8 : 24) * width) {
         if (shift.size() == 0) shift.setZero(source.cols);
         shift[part[j]] = middle;
       }

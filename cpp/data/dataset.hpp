@@ -39,6 +39,8 @@ struct Profile {
   // other columns, and empty if there are none.
   Vector shift;
 
+  Vector range;  // of each dense column among those rows
+
   // Whether a column varies, but by amounts whose squares are zero: its index, or -1.
   Index underflowing = -1;
 

@@ -300,6 +300,10 @@ class TableSource final : public SourceOf<TableSource> {
     }
   }
 
+  double roundoff(Index column) const override {
+    return roundoff_of(chunks_[column].empty() ? Dtype::f64 : chunks_[column][0].dtype);
+  }
+
   const void* column_at(Selection rows, Index column, Dtype dtype) const override {
     const void* start = nullptr;
     for_each_piece(column, rows, [&](const Array& chunk, Selection part, Index) {

@@ -16,7 +16,7 @@ constexpr Index kTileBytes = 262144, kPanelBytes = 65536;
 constexpr Index kFewOutputs = 4, kStreams = 8, kShortestStream = 2048;
 
 // Monomials are made from one another, a whole row at a time.
-bool has_panels(const Source& source) { return !source.sparse() && !source.monomials(); }
+bool has_panels(const Source& source) { return !source.sparse() && !source.polynomial(); }
 
 // Holds numbers as X, and multiplies in T.
 template <class T, class X>

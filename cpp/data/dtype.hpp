@@ -16,6 +16,9 @@ constexpr std::ptrdiff_t size_of(Dtype dtype) {
   return kSizes[int(dtype)];
 }
 
+// Every type but float32 counts as exact to the rounding of a double.
+constexpr double roundoff_of(Dtype dtype) { return dtype == Dtype::f32 ? 0x1p-24 : 0x1p-52; }
+
 struct Half {
   std::uint16_t bits;
 

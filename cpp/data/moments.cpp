@@ -1,72 +1,81 @@
 #include "data/moments.hpp"
 
 #include "core/errors.hpp"
-#include "core/parallel.hpp"
-#include "data/gram.hpp"
-#include "data/monomial_gram.hpp"
-#include "data/pass.hpp"
 #include "linalg/multiply.hpp"
+#include "linalg/orthogonal.hpp"
 #include "linalg/triangular.hpp"
 
 namespace lineal {
 namespace {
 
-// Smallest eigenvalues of the correlation matrix.
-constexpr double kFitForSingle = 1e-3, kFitForRoot = 1e-5;
+// Cholesky's root is accurate to rounding above this least eigenvalue of the correlation matrix,
+// and usable above the next. Below that its errors grow without bound, as it does not pivot.
+constexpr double kFitForRoot = 1e-5, kFitForCholesky = 1e-10;
+constexpr double kScatterResolution = 2e-7;  // about the root of the cross-products' rounding
 
-// `sums` are the cross-products of [x y 1] less `origin`.
-Moments from_sums(const Dataset& data, Vector origin, const Matrix& sums, bool single) {
-  const Index n = origin.size();
-  Moments m;
-  m.cols = data.cols();
-  m.rows = data.rows.count;
-  m.weight = single ? data.total_weight() : sums(n, n);
-  m.origin = std::move(origin);
-  m.offset = sums.col(n).head(n) / (m.weight > 0 ? m.weight : 1);
-  m.scatter =
-      large_copy(sums.topLeftCorner(n, n) - m.offset.lazyProduct(sums.col(n).head(n).transpose()));
-  m.single_data = data.x->single;
-  m.single_products = single;
-  return m;
+// From R, and R'^-1 times the products with the targets.
+void set_root(Moments& m, const Matrix& r, const Matrix& explained) {
+  m.root = large_zeros(m.cols + 1, m.origin.size());
+  m.root.topRows(m.cols) << r, explained;
+  m.root.bottomRightCorner(1, m.targets()) =
+      (m.target_squares.transpose() - explained.colwise().squaredNorm()).cwiseMax(0).cwiseSqrt();
 }
 
-Moments moments_about(const Dataset& data, const Vector& origin, double nonzeros, bool single) {
-  const GramRequest request{.columns = data.all_columns(),
-                            .x_shift = origin.data(),
-                            .y_shift = origin.data() + data.cols(),
-                            .nonzeros = nonzeros,
-                            .single = single};
-  return from_sums(data, origin, gram(data, request)[0], single);
+// Returns whether the scatter is at least that well conditioned.
+bool root_by_cholesky(Moments& m, double least_eigenvalue) {
+  const Cholesky factor(m.scatter.leftCols(m.cols), 1e-13);
+  const double eigenvalue = factor.smallest_eigenvalue();
+  if (eigenvalue < least_eigenvalue) return false;
+  set_root(m, factor.root(), factor.solve_transposed_root(m.scatter.rightCols(m.targets())));
+  const auto unexplained = m.root.row(m.cols).tail(m.targets()).transpose().array().square();
+  const bool accurate = factor.dependent().empty() && eigenvalue > kFitForRoot &&
+                        (unexplained >= kFitForRoot * m.target_squares.array()).all();
+  m.resolution = accurate ? 0 : kScatterResolution;
+  return true;
 }
 
-bool is_finite(const Moments& m) { return (m.scatter.diagonal().array() < 1e300).all(); }
-
-// How much larger the sums of squares about the origin are than those about the mean.
-bool cancels(const Moments& m, double factor) {
-  return (m.weight * m.offset.array().square() > factor * m.scatter.diagonal().array()).any();
-}
-
-// The first `independent` columns must be far from dependent.
-bool fit_for_single(const Moments& m, Index independent) {
-  const auto variance = m.scatter.diagonal().array() / m.weight;
-  const auto vanishes = (variance < 1e-25) && (variance != 0 || m.offset.array() != 0);
-  const double mean_weight = m.weight / double(m.rows);
-  return is_finite(m) && mean_weight > 1e-6 && !vanishes.any() && !cancels(m, 4) &&
-         Cholesky(m.scatter.topLeftCorner(independent, independent), kFitForSingle)
-             .clears(kFitForSingle);
+void root_by_eigenvectors(Moments& m) {
+  const Vector scale = m.scatter.diagonal().cwiseMax(0).cwiseSqrt();
+  const Matrix scaled = inverse_or_zero(scale).asDiagonal() * m.scatter;
+  const Svd parts = svd(scaled.leftCols(m.cols) * inverse_or_zero(scale).asDiagonal());
+  const Index rank = (parts.values.array() > kScatterResolution * kScatterResolution).count();
+  Matrix rows = parts.values.head(rank).cwiseSqrt().cwiseInverse().asDiagonal() *
+                inner_products(parts.v.leftCols(rank), scaled);
+  Matrix r = Matrix::Zero(m.cols, m.origin.size());
+  absorb_rows(r, rows);
+  set_root(m, r.leftCols(m.cols), r.rightCols(m.targets()));
+  m.resolution = kScatterResolution;
 }
 
 }  // namespace
 
+void absorb_with_targets(MatrixRef root, MatrixRef rows) {
+  const Index cols = root.rows() - 1;
+  absorb_rows(root.topRows(cols), rows);
+  for (Index j = cols; j < root.cols(); ++j) {
+    root(cols, j) = std::sqrt(root(cols, j) * root(cols, j) + rows.col(j).squaredNorm());
+  }
+}
+
 Matrix Moments::products(bool centred) const {
   const Vector centre = mean();
-  if (!centred) return large_copy(scatter + (weight * centre).lazyProduct(centre.transpose()));
+  if (!centred) {
+    return large_copy(scatter + (weight * centre.head(cols)).lazyProduct(centre.transpose()));
+  }
   Matrix result = large_copy(scatter);
   for (Index j = 0; j < result.cols(); ++j) {
     if (!is_constant(j)) continue;
-    result.row(j).setZero();
+    if (j < cols) result.row(j).setZero();
     result.col(j).setZero();
   }
+  return result;
+}
+
+Vector Moments::squares(bool centred) const {
+  Vector result(origin.size());
+  result << scatter.diagonal(), target_squares;
+  if (!centred) return result + weight * mean().cwiseAbs2();
+  for (Index j = 0; j < result.size(); ++j) result[j] *= !is_constant(j);
   return result;
 }
 
@@ -74,37 +83,67 @@ Matrix Moments::factor(bool centred) const {
   Matrix result = root;
   if (!centred) {
     Matrix row = std::sqrt(weight) * mean().transpose();
-    absorb_rows(result, row);
+    absorb_with_targets(result, row);
     return result;
   }
   for (Index j = 0; j < result.cols(); ++j) {
     if (!is_constant(j)) continue;
     result.col(j).setZero();
+    if (j >= cols) continue;
     Matrix row = result.row(j);
     result.row(j).setZero();
-    absorb_rows(result, row);
+    absorb_with_targets(result, row);
   }
   return result;
 }
 
+Rounding Moments::rounding(bool centred) const {
+  return {squares(centred).head(cols).cwiseSqrt(),
+          squares(false).head(cols).cwiseSqrt().cwiseProduct(roundoff),
+          std::max(sums_roundoff(rows), resolution), coupled_errors};
+}
+
+Vector Moments::sizes() const {
+  const Vector norms = squares(false).head(cols).cwiseSqrt();
+  if (coupled_errors.size() == 0) return norms;
+  return norms + coupled_errors.diagonal().cwiseAbs().cwiseSqrt().cwiseQuotient(roundoff);
+}
+
 Vector Moments::squared_errors(const Matrix& thetas) const {
-  Matrix v = Matrix::Zero(origin.size(), thetas.rows());
-  v.topRows(cols) = thetas.leftCols(cols).transpose();
-  for (Index i = 0; i < v.cols(); ++i) v(cols + i % targets(), i) = -1;
-  const Vector bias = thetas.col(cols) + v.transpose().lazyProduct(mean());
-  const Vector spread = root.size() ? Vector(multiply(root, v).colwise().squaredNorm())
-                                    : Vector(multiply(scatter, v).cwiseProduct(v).colwise().sum());
-  return spread.cwiseMax(0) / weight + bias.cwiseAbs2();
+  const Matrix w = thetas.leftCols(cols).transpose();
+  const Matrix product = multiply((root.size() ? root : scatter).leftCols(cols), w);
+  const Vector centre = mean();
+  return Vector::NullaryExpr(w.cols(), [&](Index i) {
+    const Index t = i % targets();
+    const double spread =
+        root.size() ? (product.col(i) - root.col(cols + t)).squaredNorm()
+                    : w.col(i).dot(product.col(i) - 2 * scatter.col(cols + t)) + target_squares[t];
+    const double bias = thetas(i, cols) + w.col(i).dot(centre.head(cols)) - centre[cols + t];
+    return std::max(spread, 0.0) / weight + bias * bias;
+  });
 }
 
 bool Moments::is_constant(Index j) const {
-  return significant_variance(scatter(j, j) / weight, origin[j] + offset[j]) == 0;
+  const bool target = j >= cols;
+  const double squares = target ? target_squares[j - cols] : scatter(j, j);
+  if (!target && coupled_errors.size() && squares <= 4 * coupled_errors(j, j)) return true;
+  return significant_variance(squares / weight, origin[j] + offset[j],
+                              target ? kEpsilon : roundoff[j]) == 0;
 }
 
 void Moments::root_from_scatter() {
-  const Cholesky factor(scatter, 1e-13);
-  root = factor.root();
-  resolution = factor.clears(kFitForRoot) ? 0 : 1e-6;
+  if (!root_by_cholesky(*this, kFitForCholesky)) root_by_eigenvectors(*this);
+}
+
+bool try_root_from_scatter(Moments& moments) {
+  return root_by_cholesky(moments, kFitForRoot) && moments.resolution == 0;
+}
+
+void Moments::scatter_from_root() {
+  scatter.resize(cols, origin.size());
+  scatter << inner_products(root.leftCols(cols)),
+      inner_products(root.leftCols(cols), root.rightCols(targets()));
+  target_squares = root.rightCols(targets()).colwise().squaredNorm();
 }
 
 void Moments::merge(const Moments& other) {
@@ -116,7 +155,8 @@ void Moments::merge(const Moments& other) {
   const double total = weight + other.weight;
   const Vector step = (other.origin - origin) + (other.offset - offset);
   const Vector between = std::sqrt(weight / total * other.weight) * step;
-  scatter += other.scatter + between.lazyProduct(between.transpose());
+  scatter += other.scatter + between.head(cols).lazyProduct(between.transpose());
+  target_squares += other.target_squares + between.tail(targets()).cwiseAbs2();
   if (root.size() && other.root.size()) {
     Indices used;  // a batch of few rows has a root of few rows
     for (Index i = 0; i < root.rows(); ++i) {
@@ -124,91 +164,27 @@ void Moments::merge(const Moments& other) {
     }
     Matrix added(used.size() + 1, root.cols());
     added << other.root(used, Eigen::all), between.transpose();
-    absorb_rows(root, added);
+    absorb_with_targets(root, added);
   } else {
     root.resize(0, 0);
+  }
+  if (coupled_errors.size() == 0) {
+    coupled_errors = other.coupled_errors;
+  } else if (other.coupled_errors.size()) {
+    coupled_errors += other.coupled_errors;
   }
   offset += other.weight / total * step;
   weight = total;
   rows += other.rows;
+  roundoff = roundoff.cwiseMax(other.roundoff);
   resolution = std::max(resolution, other.resolution);
-  single_data |= other.single_data;
   single_products |= other.single_products;
-  if (!is_finite(*this)) throw NonFinite();
-}
-
-Moments compute_moments(const Dataset& data, Precision precision) {
-  const Profile profile(*data.x, data);
-  Vector origin(data.cols() + data.y->cols);
-  origin << profile.median, Profile(*data.y, data).median;
-  const double width = double(origin.size());
-
-  const Index pilot = 1024 + 4 * origin.size();
-  const bool single = data.x->single ? precision != Precision::kDouble
-                                     : precision == Precision::kRough &&
-                                           data.rows.count > 4 * pilot && !data.x->monomials();
-  if (single && !data.x->sparse() && profile.nonzeros > width / 3 && data.rows.count > 2 * width &&
-      data.rows.count * width * width > 2e7) {
-    if (data.x->single) origin = origin.cast<float>().cast<double>();
-    const Index independent = precision == Precision::kAsStored ? origin.size() : data.cols();
-    const auto attempt = [&](const Dataset& rows) {
-      return moments_about(rows, origin, kInfinity, true);
-    };
-    if ((data.x->single && data.rows.count < 16 * pilot) ||
-        fit_for_single(attempt(data.sample(pilot)), independent)) {
-      if (Moments m = attempt(data); fit_for_single(m, independent)) return m;
-    }
-  }
-  const bool monomials = has_repeated_products(data) && profile.shift.size() == 0;
-  if (monomials) origin.head(data.cols()).setZero();
-  Moments m = monomials
-                  ? from_sums(data, origin, monomial_gram(data, origin.data() + data.cols()), false)
-                  : moments_about(data, origin, profile.nonzeros, false);
-  if (!is_finite(m)) throw NonFinite();
-  if (cancels(m, 1e3)) m = moments_about(data, m.mean(), kInfinity, false);
-  return m;
-}
-
-void add_root(Moments& moments, const Dataset& data) {
-  if (!moments.single_products && data.rows.count > 2 * moments.cols) {
-    moments.root_from_scatter();
-    if (moments.resolution == 0) return;
-  }
-  // The factor of [1 x y], less its first row and column, is that of the centred [x y].
-  const Index cols = data.cols(), width = moments.origin.size() + 1;
-  require_memory(32.0 * width * width, "The columns x columns factor");
-  const Index capacity = std::clamp<Index>(32768 / width, 128, 512);
-  const Index tasks = std::min(task_count(double(data.rows.count) * width * (width + 32) / 4),
-                               1 + data.rows.count / (4 * width));
-  std::vector<Matrix> factors(tasks, Matrix::Zero(width, width));
-  parallel_ranges(data.rows.count, tasks, [&](Index task, Index begin, Index end) {
-    Matrix tile;
-    for (Index at = begin; at < end; at += capacity) {
-      const Selection rows = data.rows.slice(at, std::min(capacity, end - at));
-      tile.resize(rows.count, width);
-      const Block<double> block{tile.data(), 1, rows.count};
-      tile.col(0).setOnes();
-      data.x->copy(rows, data.all_columns(), moments.origin.data(), block.from(0, 1));
-      data.y->copy(rows, Selection::all(data.y->cols), moments.origin.data() + cols,
-                   block.from(0, 1 + cols));
-      if (data.weights) {
-        for (Index i = 0; i < rows.count; ++i) tile(i, 0) = std::sqrt(data.weights[rows[i]]);
-        tile.rightCols(width - 1).array().colwise() *= tile.col(0).array();
-      }
-      absorb_rows(factors[task], tile);
-    }
-  });
-  for (Index task = 1; task < tasks; ++task) absorb_rows(factors[0], factors[task]);
-  moments.root = factors[0].bottomRightCorner(width - 1, width - 1);
-  moments.resolution = 0;
+  if (!is_finite()) throw NonFinite();
 }
 
 ColumnStatistics column_statistics(const Moments& moments) {
-  ColumnStatistics result{moments.weight, moments.mean().head(moments.cols), Vector(moments.cols)};
-  for (Index j = 0; j < moments.cols; ++j) {
-    result.variance[j] = moments.is_constant(j) ? 0 : moments.scatter(j, j) / moments.weight;
-  }
-  return result;
+  return {moments.weight, moments.mean().head(moments.cols),
+          moments.squares(true).head(moments.cols) / moments.weight};
 }
 
 }  // namespace lineal

@@ -5,7 +5,7 @@
 
 namespace lineal {
 
-// Of the columns [x y].
+// Of the columns [x y]. Products of one target with another are never needed, and not kept.
 struct Moments {
   Index cols = 0;  // of x
   Index rows = 0;
@@ -14,55 +14,62 @@ struct Moments {
   // The mean is origin + offset. The origin is near it, so differences of means do not cancel.
   Vector origin, offset;
 
-  // The weighted cross-products about the mean.
+  // The weighted cross-products of x with [x y], and the sums of squares of y, about the mean.
   Matrix scatter;
+  Vector target_squares;
 
-  // If not empty, upper triangular with root' root = scatter. It resolves directions down to
+  // If not empty, the R of a QR factorisation of the centred [x y], for each target as if it were
+  // the only one: the last row has the norms of the residuals. It resolves directions down to
   // rounding error, where `scatter` stops at its square root.
   Matrix root;
 
+  Vector roundoff;               // Source::roundoff of x
+  Matrix coupled_errors;         // see Rounding::coupled
   double resolution = 0;         // relative singular values of `root` below this are noise
-  bool single_data = false;      // x was stored as float32
-  bool single_products = false;  // and multiplied so, which needs well-conditioned data
+  bool single_products = false;  // x was multiplied in float32, which needs well-conditioned data
 
   Index targets() const { return origin.size() - cols; }
   Vector mean() const { return origin + offset; }
 
-  // Cross-products about the mean, or about zero for a model without an intercept.
-  Matrix products(bool centred) const;
-  Matrix factor(bool centred) const;
+  bool is_finite() const {
+    return (scatter.diagonal().array() < 1e300).all() && (target_squares.array() < 1e300).all();
+  }
 
-  // The columns' sums of squares about zero.
-  Vector squares() const { return scatter.diagonal() + weight * mean().cwiseAbs2(); }
+  // About the mean, or about zero for a model without an intercept. A constant column is zero.
+  Matrix products(bool centred) const;  // of x with [x y]
+  Vector squares(bool centred) const;   // of [x y]
+  Matrix factor(bool centred) const;    // as `root`
+  Rounding rounding(bool centred) const;
+
+  // The columns' norms about zero, and more where they have further errors: what `roundoff` scales.
+  Vector sizes() const;
 
   // The mean squared error of each row of `thetas`, which go through the targets in turn.
   Vector squared_errors(const Matrix& thetas) const;
 
-  // Whether column j varies by no more than the rounding of its values.
+  // Whether column j of [x y] varies by no more than the rounding of its values.
   bool is_constant(Index j) const;
 
-  // Takes `root` from `scatter`, with the resolution that this allows.
+  // Takes `root` from `scatter`, with the resolution that this allows; and the reverse.
   void root_from_scatter();
+  void scatter_from_root();
 
   // Adds other rows (Chan, Golub and LeVeque, 1983). The root survives if both have one.
   void merge(const Moments& other);
 };
 
-// How precise products must be. Those in float32 take half the time.
-enum class Precision {
-  kDouble,
-  kAsStored,
-  kLooseResidual,  // as stored, but a residual that is small beside the target may be lost
-  kRough,          // the solution will be refined on the data
-};
+// The relative error of a cross-product. Those in float32 err independently in each tile of rows.
+inline double error_of_products(const Moments& moments) {
+  constexpr double kRowsPerError = 2000;
+  if (!moments.single_products) return 2 * kEpsilon;
+  return roundoff_of(Dtype::f32) / std::sqrt(1 + double(moments.rows) / kRowsPerError);
+}
 
-// One pass, or two if the first finds its origin or float32 products too coarse.
-// Throws NonFinite.
-Moments compute_moments(const Dataset& data, Precision precision);
+// Adds rows to a matrix that is laid out as Moments::root. Overwrites `rows`.
+void absorb_with_targets(MatrixRef root, MatrixRef rows);
 
-// Gives `moments`, which are of `data`, a root that is accurate to rounding: from the scatter if
-// that is well conditioned, else by Householder QR in another pass.
-void add_root(Moments& moments, const Dataset& data);
+// Sets the root from the scatter if that leaves it accurate to rounding; returns whether it did.
+bool try_root_from_scatter(Moments& moments);
 
 ColumnStatistics column_statistics(const Moments& moments);
 

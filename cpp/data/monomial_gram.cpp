@@ -8,14 +8,15 @@
 namespace lineal {
 
 bool has_repeated_products(const Dataset& data) {
-  const Monomials* terms = data.x->monomials();
-  return terms && !terms->distinct && terms->degree > 1 && terms->size() > 30 &&
-         data.rows.count > 4 * terms->size();
+  if (!data.x->polynomial()) return false;
+  const Monomials& terms = data.x->polynomial()->terms();
+  return !terms.distinct && terms.degree > 1 && terms.size() > 30 &&
+         data.rows.count > 4 * terms.size();
 }
 
 Matrix monomial_gram(const Dataset& data, const double* y_shift) {
   constexpr Index kRows = 128, kStride = kRows + 8;
-  const Monomials& terms = *data.x->monomials();
+  const Monomials& terms = data.x->polynomial()->terms();
   const Index p = terms.size(), degree = terms.degree, width = p + data.y->cols + 1;
   require_memory(32.0 * width * width, "The terms x terms matrix");
 

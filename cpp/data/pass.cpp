@@ -79,7 +79,11 @@ struct Pass::Worker {
 };
 
 Pass::Pass(Dataset data, Vector shift, Index outputs, bool single)
-    : data_(std::move(data)), shift_(std::move(shift)), outputs_(outputs), single_(single) {}
+    : totals(outputs),
+      data_(std::move(data)),
+      shift_(std::move(shift)),
+      outputs_(outputs),
+      single_(single) {}
 
 Pass::~Pass() = default;
 
@@ -112,7 +116,7 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
     const auto zeroed = [](Buffer<double>& space, Index count) {
       std::fill_n(space.reserve(count + 8), count, 0.0);  // the margin keeps threads a line apart
     };
-    zeroed(me.totals, 2 * outputs_);
+    zeroed(me.totals, totals + outputs_);
     if (diagonal) zeroed(me.diagonal, 2 * cols);
     if (gradient) {
       me.gradient =
@@ -150,7 +154,7 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
       }
       if (diagonal) {
         for (Index k = 0; k < outputs_; ++k) {
-          me.totals[outputs_ + k] += sum(tile.curvature[k]);
+          me.totals[totals + k] += sum(tile.curvature[k]);
           if (k > 0) add_scaled(tile.curvature[0], 1, tile.curvature[k], rows.count);
         }
         me.tiles->add_diagonal(tile.curvature[0], me.diagonal.data());
@@ -167,9 +171,9 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
     return first;
   };
   using View = Eigen::Map<const Matrix>;
-  const View totals(total(2 * outputs_, [](Worker& one) { return one.totals.data(); }), outputs_,
-                    2);
-  sums.totals = totals.col(0);
+  const View summed(total(totals + outputs_, [](Worker& one) { return one.totals.data(); }),
+                    totals + outputs_, 1);
+  sums.totals = summed.topRows(totals);
   if (gradient) {
     const double* g = total(size, [](Worker& one) { return one.gradient; });
     if (!same_layout)
@@ -178,7 +182,7 @@ void Pass::run(const Coefficients* w, const double* intercept, int want, const V
   if (diagonal) {
     const double* d = total(2 * cols, [](Worker& one) { return one.diagonal.data(); });
     const Matrix both = sparse ? Matrix(View(d, 2, cols)) : View(d, cols, 2).transpose();
-    sums.curvature = totals.col(1);
+    sums.curvature = summed.bottomRows(outputs_);
     sums.first.resize(1, cols + 1);
     sums.second.resize(1, cols + 1);
     sums.first << both.row(0), sums.curvature.sum();

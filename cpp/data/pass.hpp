@@ -19,7 +19,7 @@ struct Tile {
   Lines<const double> targets;  // no lines if the dataset has no y
   const double* weights;
   bool weighted;   // false if every weight is 1, or 0 in the padding
-  double* totals;  // one for each output, summed over the pass
+  double* totals;  // summed over the pass
   Tiles* x = nullptr;
 
   Index padded() const;
@@ -72,6 +72,8 @@ class Pass {
     data_.rows = rows;
     next_ = next;
   }
+
+  Index totals;  // how many a tile has: by default one for each output
 
   const Dataset& data() const { return data_; }
   const Vector& shift() const { return shift_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/memory.hpp"
+#include "data/rounding.hpp"
 #include "data/sparse.hpp"
 
 namespace lineal {
@@ -61,11 +62,55 @@ PolynomialSource::PolynomialSource(std::shared_ptr<const Source> x,
     : x_(std::move(x)),
       terms_(std::move(terms)),
       centre_(std::move(centre)),
-      scale_(std::move(scale)) {
+      scale_(std::move(scale)),
+      raw_(centre_.isZero(0) && scale_.isOnes(0)) {
   rows = x_->rows;
   cols = terms_->size();
   by_columns = true;
   if (x_->sparse()) x_->sparse()->by_row();
+}
+
+double PolynomialSource::roundoff(Index term) const {
+  double largest = kEpsilon;
+  for (; raw_ && term >= 0; term = terms_->parent(term)) {
+    largest = std::max(largest, x_->roundoff(terms_->last(term)));
+  }
+  return largest;
+}
+
+// An error e in variable v moves a term by e times its derivative, which is a multiple of a lower
+// term.
+Matrix PolynomialSource::error_products(const Matrix& products) const {
+  const Eigen::ArrayXd spread =
+      (products.diagonal().head(x_->cols) / products(cols, cols)).cwiseSqrt();
+  const Eigen::ArrayXd errors =
+      roundoffs(*x_).array() * (centre_.cwiseProduct(scale_).array().abs() + spread);
+  if (raw_ || !(errors > kSumsRoundoff * spread).any()) return {};
+  struct Derivative {
+    Index term, lower;
+    double factor;
+  };
+  std::vector<std::vector<Derivative>> derivatives(x_->cols);
+  for (Index term = 0; term < cols; ++term) {
+    const Indices factors = terms_->factors(term);
+    for (Index i = 0; i < std::ssize(factors); ++i) {
+      const Index v = factors[i];
+      if (i > 0 && v == factors[i - 1]) continue;
+      Indices others = factors;
+      others.erase(others.begin() + i);
+      const Index lower = others.empty() ? cols : terms_->find(others.data(), std::ssize(others));
+      derivatives[v].push_back({term, lower, errors[v] * double(std::ranges::count(factors, v))});
+    }
+  }
+  Matrix result = Matrix::Zero(cols, cols);
+  for (const auto& of_variable : derivatives) {
+    for (const Derivative& b : of_variable) {
+      for (const Derivative& a : of_variable) {
+        result(a.term, b.term) += a.factor * b.factor * products(a.lower, b.lower);
+      }
+    }
+  }
+  return result;
 }
 
 void PolynomialSource::expand(Selection rows, Block<double> out) const {

@@ -47,7 +47,15 @@ class PolynomialSource final : public SourceOf<PolynomialSource> {
   void locate(Selection rows, Selection, Prefetcher& ahead) const override {
     x_->locate(rows, Selection::all(x_->cols), ahead);
   }
-  const Monomials* monomials() const override { return terms_.get(); }
+  const PolynomialSource* polynomial() const override { return this; }
+  const Monomials& terms() const { return *terms_; }
+
+  // Of raw monomials. Those of centred variables have errors that go together: see below.
+  double roundoff(Index term) const override;
+
+  // The cross-products of the terms' errors that rounding of the variables causes, given those of
+  // [terms 1] about zero. Empty if they are no more than the rounding of our own sums.
+  Matrix error_products(const Matrix& products) const;
 
  private:
   void expand(Selection rows, Block<double> out) const;
@@ -55,6 +63,7 @@ class PolynomialSource final : public SourceOf<PolynomialSource> {
   std::shared_ptr<const Source> x_;
   std::shared_ptr<const Monomials> terms_;
   Vector centre_, scale_;
+  bool raw_;
 };
 
 }  // namespace lineal

@@ -10,7 +10,7 @@
 
 namespace lineal {
 
-class Monomials;
+class PolynomialSource;
 class SparseSource;
 
 // Element (i, j) is data[i * row_stride + j * col_stride]; one of the strides is 1.
@@ -30,6 +30,11 @@ class Source {
   Index rows = 0, cols = 0;
   bool by_columns = false;  // neighbours in a column are neighbours in memory
   bool single = false;      // stored as float32
+
+  // The relative error that rounding to its own dtype may have left in a column's values.
+  virtual double roundoff(Index /*column*/) const {
+    return roundoff_of(single ? Dtype::f32 : Dtype::f64);
+  }
 
   // out(i, j) = x(rows[i], cols[j]) - shift[cols[j]]; `shift` may be null.
   virtual void copy(Selection rows, Selection cols, const double* shift,
@@ -58,7 +63,7 @@ class Source {
   virtual void locate(Selection /*rows*/, Selection /*cols*/, Prefetcher&) const {}
 
   virtual const SparseSource* sparse() const { return nullptr; }
-  virtual const Monomials* monomials() const { return nullptr; }
+  virtual const PolynomialSource* polynomial() const { return nullptr; }
 
   // How many numbers a pass reads.
   virtual double entries() const { return double(rows) * double(cols); }

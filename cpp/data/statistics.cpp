@@ -9,7 +9,8 @@ namespace lineal {
 namespace {
 
 // The weighted mean and variance of a column, in two sweeps while it is in cache.
-std::pair<double, double> summarise(Line x, const double* weights, double total, Index rows) {
+std::pair<double, double> summarise(Line x, const double* weights, double total, Index rows,
+                                    double roundoff) {
   const auto values = Eigen::Map<const Eigen::ArrayXd>(x.value, x.count);
   if (x.count == 0) return {0, 0};
   double mean = (weights ? dot(x, weights) : values.sum()) / total;
@@ -29,7 +30,7 @@ std::pair<double, double> summarise(Line x, const double* weights, double total,
   drift = (drift - unseen * mean) / total;
   const double variance = (squares + unseen * mean * mean) / total - drift * drift;
   if (!(squares < 1e300 && mean * mean < 1e300)) throw NonFinite();
-  return {mean + drift, significant_variance(variance, mean)};
+  return {mean + drift, significant_variance(variance, mean, roundoff)};
 }
 
 }  // namespace
@@ -51,7 +52,7 @@ ColumnStatistics statistics_by_columns(const Dataset& data) {
       if (j % 256 == 0) check_interrupt();
       const Line line = sparse ? (*read_line)(j) : Line{nullptr, &(*dense)(0, j), x.rows};
       std::tie(result.mean[j], result.variance[j]) =
-          summarise(line, data.weights, result.weight, x.rows);
+          summarise(line, data.weights, result.weight, x.rows, x.roundoff(j));
     }
   });
   return result;
@@ -64,6 +65,12 @@ void ColumnStatistics::merge(const ColumnStatistics& other) {
       (1 - share) * (variance + share * (other.mean - mean).cwiseAbs2()) + share * other.variance;
   mean += share * (other.mean - mean);
   weight += other.weight;
+}
+
+ColumnStatistics ColumnStatistics::without_rounding(const Vector& roundoff) const {
+  return {weight, mean, Vector::NullaryExpr(mean.size(), [&](Index j) {
+            return significant_variance(variance[j], mean[j], roundoff[j]);
+          })};
 }
 
 ColumnStatistics column_statistics(const Dataset& data) {
@@ -95,7 +102,7 @@ ColumnStatistics column_statistics(const Dataset& data) {
       const double offset = sums.first(0, j) * share, squares = sums.second(0, j) * share;
       const double variance = squares - offset * offset;
       result.mean[j] = shift[j] + offset;
-      result.variance[j] = significant_variance(variance, result.mean[j]);
+      result.variance[j] = significant_variance(variance, result.mean[j], data.x->roundoff(j));
       if (variance >= 1e-5 * squares) continue;
       shift[j] = result.mean[j];
       cancelled = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/dataset.hpp"
+#include "data/rounding.hpp"
 
 namespace lineal {
 
@@ -10,6 +11,12 @@ struct ColumnStatistics {
   Vector mean, variance;  // a constant column's variance is exactly 0
 
   void merge(const ColumnStatistics& other);
+
+  // The means of a constant column's parts differ by rounding, which a merge takes for variance.
+  ColumnStatistics without_rounding(const Vector& roundoff) const;
+
+  // The columns' norms about zero.
+  Vector sizes() const { return (weight * (variance + mean.cwiseAbs2())).cwiseSqrt(); }
 
   // As Profile::shift.
   Vector far_means() const {
@@ -21,10 +28,5 @@ ColumnStatistics column_statistics(const Dataset& data);
 
 // The same a column at a time, of all rows of a sparse matrix or of column-major doubles.
 ColumnStatistics statistics_by_columns(const Dataset& data);
-
-// The variance, or 0 if it is only the rounding of values near `mean`.
-inline double significant_variance(double variance, double mean) {
-  return variance > 4 * (kEpsilon * mean) * (kEpsilon * mean) ? variance : 0;
-}
 
 }  // namespace lineal

@@ -6,7 +6,7 @@
 // converge: the step can stay constant, and the L1 step gives exact zeros.
 #pragma once
 
-#include "data/moments.hpp"
+#include "data/statistics.hpp"
 #include "descent/batches.hpp"
 #include "solver/accelerated.hpp"
 

@@ -11,6 +11,7 @@ Stream::Outcome Stream::advance(const Batches& batches, const PenaltySpec& spec,
   const double batch_weight = data.total_weight();
   rows += double(data.rows.count);
   weight += batch_weight;
+  ColumnStatistics so_far;
   if (steps.rates.empty() || spec.standardize) {
     const ColumnStatistics batch = column_statistics(data);
     if (statistics) {
@@ -18,12 +19,13 @@ Stream::Outcome Stream::advance(const Batches& batches, const PenaltySpec& spec,
     } else {
       statistics = batch;
     }
+    so_far = statistics->without_rounding(roundoffs(*data.x));
   }
-  const Penalty penalty = spec.resolve(data.cols(), [&] { return statistics->variance; });
+  const Penalty penalty = spec.resolve(data.cols(), [&] { return so_far.variance; });
   steps.mean_weight = normalise && weight > 0 ? weight / rows : 1;
   Outcome outcome{};
   if (steps.rates.empty()) {
-    AutomaticDescent descent(batches, *statistics, penalty, theta, steps.mean_weight, visits);
+    AutomaticDescent descent(batches, so_far, penalty, theta, steps.mean_weight, visits);
     outcome.loss = descent.epoch(steps.path);
     outcome.rate = descent.rate();
     theta = descent.result();

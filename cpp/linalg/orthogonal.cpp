@@ -10,8 +10,11 @@
 
 namespace lineal {
 
-Svd svd(const Matrix& a) {
+Svd svd(Matrix a) {
   if (a.size() == 0) return {Matrix(a.rows(), 0), Vector(), Matrix(a.cols(), 0)};
+  // Eigen's reflections underflow on entries that are far below the rounding of the largest.
+  const double negligible = kEpsilon * kEpsilon * a.cwiseAbs().maxCoeff();
+  a = (a.array().abs() < negligible).select(0, a);
   constexpr int kThin = Eigen::ComputeThinU | Eigen::ComputeThinV;
   const Eigen::BDCSVD<Matrix> fast(a, kThin);
   Svd result{fast.matrixU(), fast.singularValues(), fast.matrixV()};

@@ -11,7 +11,7 @@ struct Svd {
   Vector values;
   Matrix v;
 };
-Svd svd(const Matrix& a);
+Svd svd(Matrix a);
 
 // a(:, order) = q r, thin. Well-conditioned columns take two rounds of Cholesky. Otherwise the rows
 // are sorted by size and reflected, which stays accurate row by row when their scales differ

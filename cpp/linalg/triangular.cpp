@@ -182,16 +182,22 @@ double Cholesky::smallest_eigenvalue() const {
 // Householder reflections of [r; rows], applied a panel at a time in compact WY form.
 void absorb_rows(MatrixRef r, MatrixRef rows) {
   constexpr Index kPanel = 12;
-  const Index n = r.cols(), depth = rows.rows();
+  // A reflection of mere rounding error leaves smaller errors in the next columns, and so on down
+  // to underflow. So a remainder below this share of its column's squares is dropped.
+  constexpr double kNegligible = 1e-40;
+  const Index n = r.cols(), pivots = r.rows(), depth = rows.rows();
   if (depth == 0) return;
-  for (Index first = 0; first < n; first += kPanel) {
+  for (Index first = 0; first < pivots; first += kPanel) {
     check_interrupt();
-    const Index last = std::min(n, first + kPanel), width = last - first;
+    const Index last = std::min(pivots, first + kPanel), width = last - first;
     double tau[kPanel] = {}, overlap[kPanel * kPanel] = {};
     for (Index j = first; j < last; ++j) {
       double* v = &rows(0, j);
       const double tail = dot(v, v, depth), head = r(j, j);
-      if (tail < std::numeric_limits<double>::min()) continue;
+      if (tail < std::numeric_limits<double>::min() + kNegligible * dot(&r(0, j), &r(0, j), j)) {
+        rows.col(j).setZero();
+        continue;
+      }
       const double norm = -std::copysign(std::sqrt(head * head + tail), head);
       rows.col(j) *= 1 / (head - norm);
       const double t = tau[j - first] = (norm - head) / norm;

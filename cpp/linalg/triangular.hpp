@@ -48,7 +48,9 @@ class Cholesky {
   Indices dependent_;
 };
 
-// Updates the square upper-triangular `r` so that r'r grows by rows' rows. Overwrites `rows`.
+// Reflects `rows` into the upper-triangular `r`, so that r'r grows by rows' rows. If `r` has more
+// columns than rows, what it cannot take of those columns is left in `rows`, whose other columns
+// are overwritten.
 void absorb_rows(MatrixRef r, MatrixRef rows);
 
 // Removes column `j` from the leading `size` columns of `r`, and makes it triangular again.

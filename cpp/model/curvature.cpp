@@ -73,18 +73,33 @@ std::vector<Matrix> class_pair_products(const Matrix& x, const Matrix& p) {
 
 }  // namespace
 
-void curvature_factors(const Loss& loss, Tile tile, Coupling coupling) {
+void curvature_factors(const Loss& loss, Tile tile, Coupling coupling, double damping) {
+  const Index outputs = tile.scores.count;
+  const Lines<double> spare{tile.scores[outputs], outputs, tile.scores.stride};
   if (coupling == Coupling::kEachOutput) {
-    tile.curvature.data = tile.scores[tile.scores.count];
+    const Eigen::Map<Eigen::ArrayXd> scores(tile.scores.data, damping > 0 ? tile.rows.count : 0);
+    const Eigen::Map<const Eigen::ArrayXd> weights(tile.weights, scores.size());
+    const Eigen::ArrayXd least = (weights / 4).min(damping) / (1 + scores.square());
+    tile.curvature.data = spare.data;
     loss.derive(tile);
-    std::copy_n(tile.curvature.data, tile.scores.count * tile.scores.stride, tile.scores.data);
+    std::copy_n(spare.data, outputs * spare.stride, tile.scores.data);
+    for (Index i = 0; i < least.size(); ++i)
+      tile.scores[0][i] = std::max(tile.scores[0][i], least[i]);
     return;
   }
+  if (damping > 0) std::copy_n(tile.scores.data, outputs * spare.stride, spare.data);
   for (Index i = 0; i < tile.rows.count; i += kLanes) {
-    const Doubles others = exponentiate(tile.scores, i, true).others;
-    const Doubles share = xsimd::sqrt(load(tile.weights + i)) / (1.0 + others);
-    for (Index k = 0; k < tile.scores.count; ++k) {
-      (load(tile.scores[k] + i) * share).store_unaligned(tile.scores[k] + i);
+    const auto [top, others] = exponentiate(tile.scores, i, true);
+    const Doubles weight = load(tile.weights + i), root = xsimd::sqrt(weight),
+                  share = root / (1.0 + others);
+    for (Index k = 0; k < outputs; ++k) {
+      Doubles factor = load(tile.scores[k] + i) * share;
+      if (damping > 0) {
+        const Doubles margin = top - load(spare[k] + i);
+        const Doubles least = xsimd::min(Doubles(1.0 / outputs), damping / (weight + 1e-300));
+        factor = xsimd::max(factor, root * least / (1.0 + margin * margin));
+      }
+      factor.store_unaligned(tile.scores[k] + i);
     }
   }
 }
@@ -96,8 +111,8 @@ double LocalObjective::curvature_cost(Index columns, Coupling coupling) const {
   return gram_cycles(*data_.x, columns, nonzeros_, sets(coupling)) * cycle_cost();
 }
 
-std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection columns,
-                                              Coupling coupling, Index budget) {
+std::vector<Matrix> LocalObjective::cross_products(const Matrix& theta, Selection columns,
+                                                   Coupling coupling, Index budget) {
   const Index classes = outputs();
   const bool pairs = coupling == Coupling::kEachPair, quadratic = loss->is_quadratic();
   // Candidates are worth scoring while that costs less than their cross-products.
@@ -116,7 +131,7 @@ std::vector<Matrix> LocalObjective::curvature(const Matrix& theta, Selection col
         .run(
             theta, Pass::kScores,
             [&](const Tile& tile) {
-              curvature_factors(*loss, tile, coupling);
+              curvature_factors(*loss, tile, coupling, damping);
               tile.store_scores(c);
             },
             unused);

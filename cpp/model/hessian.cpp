@@ -29,13 +29,14 @@ Matrix assemble_hessian(const std::vector<Matrix>& products, Coupling coupling, 
   return hessian;
 }
 
-void mend_rare_columns(std::vector<Matrix>& products, Coupling coupling, Selection columns,
-                       const PassSums& all_rows) {
+Vector mend_rare_columns(std::vector<Matrix>& products, Coupling coupling, Selection columns,
+                         const PassSums& all_rows) {
   const Index last = columns.count;
   const double total = all_rows.curvature.sum(), copies = coupling == Coupling::kEachPair ? 2 : 1;
   double sampled_total = 0;
   for (const Matrix& m : products) sampled_total += copies * m(last, last);
-  if (!(total > 0 && sampled_total > 0)) return;
+  Vector added = Vector::Zero(last);
+  if (!(total > 0 && sampled_total > 0)) return added;
   for (Index j = 0; j < last; ++j) {
     const double mean = all_rows.first(0, columns[j]) / total;
     const double spread = all_rows.second(0, columns[j]) - total * mean * mean;
@@ -43,6 +44,7 @@ void mend_rare_columns(std::vector<Matrix>& products, Coupling coupling, Selecti
     for (const Matrix& m : products) {
       sampled += copies * (m(j, j) - 2 * mean * m(last, j) + mean * mean * m(last, last));
     }
+    if (sampled < spread / 2 || sampled > 3 * spread) added[j] = std::max(spread, 0.0);
     for (Matrix& m : products) {
       if (sampled < spread / 2) {
         m(j, j) += (spread - sampled) * m(last, last) / sampled_total;
@@ -53,6 +55,7 @@ void mend_rare_columns(std::vector<Matrix>& products, Coupling coupling, Selecti
       }
     }
   }
+  return added;
 }
 
 }  // namespace lineal

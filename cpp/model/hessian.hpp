@@ -5,17 +5,13 @@
 
 namespace lineal {
 
-// The parameter of one output and one column; the intercept is the column after the last.
-struct Coordinate {
-  Index output, column;
-};
-
 // The Hessian over `coordinates`, whose columns index the matrices that curvature() gave.
 Matrix assemble_hessian(const std::vector<Matrix>& products, Coupling coupling, Index outputs,
                         const std::vector<Coordinate>& coordinates);
 
-// A sample can miss a rare column, or overweigh it. Mends those by the diagonal of all rows.
-void mend_rare_columns(std::vector<Matrix>& products, Coupling coupling, Selection columns,
-                       const PassSums& all_rows);
+// A sample can miss a rare column, or overweigh it. Mends those by the diagonal of all rows, and
+// returns the most curvature that this may have added to each column.
+Vector mend_rare_columns(std::vector<Matrix>& products, Coupling coupling, Selection columns,
+                         const PassSums& all_rows);
 
 }  // namespace lineal

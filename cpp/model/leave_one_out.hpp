@@ -11,11 +11,15 @@ struct RidgeFamily {
   Vector mean;  // of [x y]; zero without an intercept
   Matrix basis, inverse, fitted;
   double intercept_leverage;  // 1 / total weight, or 0
+  double least_freedom;       // where 1 - leverage is below this, it has lost too many digits
 };
 
-// Returns the weighted sum of squared residuals for each column of `fitted`. Writes the residuals
-// too, rows x those columns, unless `residuals` is null.
-Vector leave_one_out(const Dataset& data, const RidgeFamily& family, Matrix* residuals);
+struct LeftOut {
+  Vector sums;       // of the weighted squared residuals, for each column of `fitted`
+  Matrix residuals;  // rows x those columns, if they are kept
+  Indices doubtful;  // the rows that have too little freedom, and are in neither
+};
+LeftOut leave_one_out(const Dataset& data, const RidgeFamily& family, bool keep);
 
 // Of wide data: its row products are Q T Q', with orthonormal columns in Q.
 struct TridiagonalForm {

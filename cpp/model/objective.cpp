@@ -1,5 +1,7 @@
 #include "model/objective.hpp"
 
+#include <mutex>
+
 #include "kernels/vectors.hpp"
 
 namespace lineal {
@@ -42,6 +44,63 @@ Vector class_totals(const Dataset& data, const Loss& loss) {
   return totals.colwise().sum().transpose();
 }
 
+void Objective::evaluate(const Matrix& theta, int want, PassSums& sums) {
+  sum_rows(theta, want, sums);
+  ignore_constant_columns(theta, want, sums);
+}
+
+Vector Objective::sizes(const PassSums& sums) const {
+  const auto first = flat(sums.first).head(cols), second = flat(sums.second).head(cols);
+  if (shift.size() == 0) return second.cwiseSqrt();
+  return (second + shift.cwiseProduct(2 * first + sums.second(0, cols) * shift))
+      .cwiseMax(0)
+      .cwiseSqrt();
+}
+
+// The diagonal's weights can hide a column's variation, so it only names suspects.
+void Objective::ignore_constant_columns(const Matrix& theta, int want, PassSums& sums) {
+  const bool diagonal = want & Pass::kDiagonal;
+  if (diagonal && !std::exchange(knows_constant, true)) {
+    const double total = sums.second(0, cols);
+    for (Index j = 0; j < cols; ++j) {
+      const double squares = sums.second(0, j), s = j < shift.size() ? shift[j] : 0;
+      const double offset = sums.first(0, j) / total;
+      const bool suspect = squares == 0
+                               ? !theta.col(j).isZero(0)
+                               : s != 0 && significant_variance(squares / total - offset * offset,
+                                                                s, 4 * roundoff[j]) == 0;
+      if (suspect && statistics().variance[j] == 0 && (s != 0 || statistics().mean[j] == 0)) {
+        constant.push_back(j);
+      }
+    }
+  }
+  for (Index j : constant) {
+    if (want & Pass::kGradient) sums.gradient.col(j).setZero();
+    if (diagonal) sums.first(0, j) = sums.second(0, j) = 0;
+  }
+}
+
+std::vector<Matrix> Objective::curvature(const Matrix& theta, Selection columns, Coupling coupling,
+                                         Index budget) {
+  std::vector<Matrix> products = cross_products(theta, columns, coupling, budget);
+  for (Index c = 0; c < columns.count && !constant.empty(); ++c) {
+    if (!std::ranges::binary_search(constant, columns[c])) continue;
+    for (Matrix& m : products) {
+      m.row(c).setZero();
+      m.col(c).setZero();
+    }
+  }
+  return products;
+}
+
+// By the Cauchy-Schwarz inequality.
+double Objective::reach_bound(const Matrix& step) const {
+  if (!std::isfinite(longest_row)) return kInfinity;
+  const Vector lengths =
+      (step.leftCols(cols).cwiseAbs2() * inverse_or_zero(row_metric)).cwiseSqrt();
+  return (outputs() > 1 ? 2 : 1) * (longest_row * lengths + step.col(cols).cwiseAbs()).maxCoeff();
+}
+
 LocalObjective::LocalObjective(Dataset data, std::shared_ptr<const Loss> loss, Vector shift)
     : data_(std::move(data)) {
   const Profile profile(*data_.x, data_);
@@ -49,6 +108,9 @@ LocalObjective::LocalObjective(Dataset data, std::shared_ptr<const Loss> loss, V
   rows = data_.rows.count;
   cols = data_.cols();
   this->shift = std::move(shift);
+  roundoff = roundoffs(*data_.x);
+  row_metric =
+      profile.range.unaryExpr([](double r) { return r > 1e-15 && r < 1e15 ? 1 / (r * r) : 1; });
   near_origin_ = profile.shift.size() == 0;
   nonzeros_ = profile.nonzeros;
   if (!data_.x->sparse()) nonzeros_ += double((profile.median.array() != 0).count()) / 2;
@@ -68,16 +130,27 @@ bool LocalObjective::use_single(bool wanted) {
   return single;
 }
 
-void LocalObjective::evaluate(const Matrix& theta, int want, PassSums& sums) {
-  const bool keep = keeps_scores();
+void LocalObjective::sum_rows(const Matrix& theta, int want, PassSums& sums) {
+  const bool keep = keeps_scores(),
+             measure = std::exchange(measures_rows, false) && row_metric.size();
   if (keep) scores_.resize(rows, outputs());
+  std::mutex mutex;
+  double longest = 0;
   pass_->run(
       theta, want,
       [&](const Tile& tile) {
         if (keep) tile.store_scores(scores_);
+        if (measure) {
+          Eigen::Map<Vector> squares(tile.scores[outputs()], tile.padded());
+          tile.x->add_square_norms(row_metric.data(), squares.setZero().data());
+          const double own = squares.head(tile.rows.count).maxCoeff();
+          const std::lock_guard lock(mutex);
+          longest = std::max(longest, own);
+        }
         loss->derive(tile);
       },
       sums);
+  if (measure) longest_row = std::sqrt(longest);
   ++passes;
 }
 
@@ -142,6 +215,7 @@ double LocalObjective::advance(const Matrix& direction, const Slopes& slopes, in
         loss->derive(tile);
       },
       sums);
+  ignore_constant_columns(direction, want, sums);
   ++passes;
   return length;
 }
@@ -152,6 +226,15 @@ const ColumnStatistics& LocalObjective::statistics() {
     ++passes;
   }
   return *statistics_;
+}
+
+Vector losses_at(const Dataset& data, const Loss& loss, Matrix theta) {
+  const Vector shift = Profile(*data.x, data).shift;
+  move_origin(theta, shift, 1);
+  PassSums sums;
+  Pass(data, shift, loss.outputs)
+      .run(theta, Pass::kScores, [&](const Tile& tile) { loss.derive(tile); }, sums);
+  return sums.totals;
 }
 
 void move_origin(Matrix& theta, const Vector& shift, double sign) {

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "data/moments.hpp"
+#include "data/statistics.hpp"
 #include "model/loss.hpp"
 
 namespace lineal {
@@ -12,6 +12,30 @@ namespace lineal {
 enum class Coupling {
   kEachOutput,  // one matrix for each output, weighted by its own second derivative
   kEachPair,    // softmax: one for each pair of classes a < b, weighted by p_a p_b
+};
+
+// The parameter of one output and one column; the intercept is the column after the last.
+struct Coordinate {
+  Index output, column;
+};
+constexpr Index kEveryOutput = -1;  // stands for the sum of the outputs' own curvatures
+
+inline Vector pick(const Matrix& from, const std::vector<Coordinate>& coordinates) {
+  return Vector::NullaryExpr(coordinates.size(), [&](Index i) {
+    return from(coordinates[i].output, coordinates[i].column);
+  });
+}
+
+// A Newton step that changes no margin by more than this leads to a feasible dual point. So the
+// minimum exists, and twice the step's decrease bounds the distance from it.
+constexpr double kShortStep = 0.5;
+
+// A row has a margin against each class but its own: the amount by which its own class scores
+// higher. These are sums over the margins that a direction v has; see solver/separation.hpp.
+struct MarginSums {
+  Matrix gradient;  // by v, of half the weighted squares of the margins that should not move
+  double gain = 0;  // the largest margin
+  double loss = 0;  // the size of the most negative one
 };
 
 // The best parameters of a classifier whose coefficients are zero, and their loss.
@@ -32,9 +56,18 @@ class Objective {
   Index rows = 0, cols = 0;
   Vector shift;         // empty is zero
   Vector class_weight;  // the total of each class; for one sigmoid, of the negatives and positives
+  Vector roundoff;      // Source::roundoff of each column
   double passes = 0;    // so far
 
-  virtual void evaluate(const Matrix& theta, int want, PassSums& sums) = 0;
+  // Columns that vary only by rounding, which the first pass with a diagonal finds. They then count
+  // as zero in every gradient and Hessian.
+  Indices constant;
+  bool knows_constant = false;
+
+  void evaluate(const Matrix& theta, int want, PassSums& sums);
+
+  // For the sums of a pass that was made elsewhere.
+  void ignore_constant_columns(const Matrix& theta, int want, PassSums& sums);
 
   // Where reading the data twice costs no more than once, the rows' scores are kept, and a line
   // search needs no pass. Then this moves from the point last evaluated to the minimum along
@@ -47,8 +80,28 @@ class Objective {
 
   // Cross-products of [x(columns) 1], estimated from about `budget` rows each, drawn in proportion
   // to their curvature; exact if that is all of them.
-  virtual std::vector<Matrix> curvature(const Matrix& theta, Selection columns, Coupling coupling,
-                                        Index budget) = 0;
+  std::vector<Matrix> curvature(const Matrix& theta, Selection columns, Coupling coupling,
+                                Index budget);
+
+  // If positive, curvature() gives a row at least damping / (1 + margin^2), as a barrier method
+  // would. Cross-entropy's own curvature fades exponentially, so that a Newton step on nearly
+  // separable data runs into one heavy row after another, unseen.
+  double damping = 0;
+
+  // The upper-triangular R whose R'R is the Hessian over `coordinates`, by Householder QR of all
+  // rows: it resolves what cross-products lose. It is cheapest if their outputs rise.
+  virtual Matrix hessian_root(const Matrix& theta, const std::vector<Coordinate>& coordinates) = 0;
+
+  // The most by which a step changes any margin. `steps` has one or more, below one another.
+  virtual Vector reach(const Matrix& steps) = 0;
+
+  // A bound on that which takes no pass, or infinity if no pass has measured the rows.
+  double reach_bound(const Matrix& step) const;
+  bool measures_rows = false;  // asks the next evaluate() to
+  Vector row_metric;           // a factor on each column's squares, if dense
+  double longest_row = kInfinity;
+
+  virtual MarginSums margins(const Matrix& theta, const Matrix& v) = 0;
 
   virtual const ColumnStatistics& statistics() = 0;
 
@@ -77,6 +130,14 @@ class Objective {
     return null_classifier(class_weight, outputs(), cols, intercept);
   }
   double null_loss(bool intercept) const { return null_cross_entropy(class_weight, intercept); }
+
+  // The columns' norms about zero, weighted as in the sums of a pass with a diagonal.
+  Vector sizes(const PassSums& sums) const;
+
+ protected:
+  virtual void sum_rows(const Matrix& theta, int want, PassSums& sums) = 0;
+  virtual std::vector<Matrix> cross_products(const Matrix& theta, Selection columns,
+                                             Coupling coupling, Index budget) = 0;
 };
 
 class LocalObjective final : public Objective {
@@ -87,9 +148,9 @@ class LocalObjective final : public Objective {
   // With a shift that is agreed with other parts of the same data.
   LocalObjective(Dataset data, std::shared_ptr<const Loss> loss, Vector shift);
 
-  void evaluate(const Matrix& theta, int want, PassSums& sums) override;
-  std::vector<Matrix> curvature(const Matrix& theta, Selection columns, Coupling coupling,
-                                Index budget) override;
+  Matrix hessian_root(const Matrix& theta, const std::vector<Coordinate>& coordinates) override;
+  Vector reach(const Matrix& steps) override;
+  MarginSums margins(const Matrix& theta, const Matrix& v) override;
   bool keeps_scores() const override;
   double advance(const Matrix& direction, const Slopes& slopes, int want, PassSums& sums) override;
   const ColumnStatistics& statistics() override;
@@ -99,6 +160,10 @@ class LocalObjective final : public Objective {
   bool use_single(bool wanted) override;
 
  private:
+  void sum_rows(const Matrix& theta, int want, PassSums& sums) override;
+  std::vector<Matrix> cross_products(const Matrix& theta, Selection columns, Coupling coupling,
+                                     Index budget) override;
+
   Dataset data_;
   double nonzeros_;
   bool near_origin_;
@@ -110,10 +175,13 @@ class LocalObjective final : public Objective {
 
 // Replaces a tile's scores with its rows' second derivatives or, for pairs, with their
 // probabilities times the root of their weight.
-void curvature_factors(const Loss& loss, Tile tile, Coupling coupling);
+void curvature_factors(const Loss& loss, Tile tile, Coupling coupling, double damping = 0);
 
 // The total weight of each of the loss's classes, as Objective::class_weight has them.
 Vector class_totals(const Dataset& data, const Loss& loss);
+
+// The loss of each output, as Tile::totals has them, for parameters in the user's coordinates.
+Vector losses_at(const Dataset& data, const Loss& loss, Matrix theta);
 
 // Rewrites the intercept for scores of x - shift (sign 1) or of x again (sign -1).
 void move_origin(Matrix& theta, const Vector& shift, double sign);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 #include <utility>
 
 #include "core/types.hpp"
@@ -65,6 +66,20 @@ struct Penalty {
     }
     return total;
   }
+
+  // The same for each output.
+  Vector values(const Matrix& theta) const {
+    if (theta.rows() == 1) return Vector::Constant(1, value(theta));
+    Eigen::ArrayXd totals = Eigen::ArrayXd::Zero(theta.rows());
+    for (Index j = 0; j < l1.size(); ++j) {
+      const auto w = theta.col(j).array();
+      totals += l1[j] * w.abs() + 0.5 * l2[j] * w * w;
+    }
+    return totals;
+  }
+
+  bool is_free(Index j) const { return j >= l1.size() || (l1[j] == 0 && l2[j] == 0); }
+  bool has_free_columns() const { return (l1 + l2).minCoeff() == 0; }
 };
 
 // A penalty as the user states it, before the columns' variances are known.
@@ -79,6 +94,8 @@ struct PenaltySpec {
   // `variance()` is only called when standardising. A constant column keeps its scale.
   template <class Variance>
   Penalty resolve(Index cols, Variance&& variance) const {
+    if (factors.size() && factors.size() != cols)
+      throw std::invalid_argument("The penalty needs one factor for each column.");
     const Vector factor = factors.size() ? factors : Vector::Ones(cols);
     Penalty penalty{l1 * factor, l2 * factor, positive};
     if (standardize && (l1 > 0 || l2 > 0)) {

@@ -69,13 +69,11 @@ Fit solve_by_proximal_gradient(CompositeProblem& problem, const Penalty& penalty
     const double gap =
         std::min(value, problem.gap(penalty, all).bound(now.loss, problem.quadratic).gap);
     report_progress(value, gap);
-    const bool converged = gap <= options.allowed_gap(value, problem.null_loss);
-    if (converged || steps >= options.max_iter) {
-      Fit fit = problem.result(penalty);
+    const double allowed = options.allowed_gap(value, problem.null_loss);
+    if (gap <= allowed || steps >= options.max_iter) {
+      Fit fit = problem.result(penalty, gap, gap <= allowed, allowed);
       fit.solver = "proximal";
-      fit.gaps[0] = gap;
       fit.iterations[0] = steps;
-      fit.converged = converged;
       return fit;
     }
     for (const Index end = std::min(steps + kStepsPerCheck, options.max_iter); steps < end;

@@ -3,18 +3,19 @@
 #include "core/errors.hpp"
 #include "data/row_products.hpp"
 #include "solver/column_problem.hpp"
+#include "solver/safe_newton.hpp"
+#include "solver/separation.hpp"
 #include "solver/tall_problems.hpp"
 
 namespace lineal {
 
 Classification::Classification(Dataset data, std::shared_ptr<const Loss> loss,
                                const Options& options)
-    : data_(std::move(data)), loss_(std::move(loss)), options_(options), cols_(data_->cols()) {}
+    : Solver(loss->outputs, data.cols(), options), data_(std::move(data)), loss_(std::move(loss)) {}
 
 Classification::Classification(std::shared_ptr<Objective> objective, const Options& options)
-    : loss_(objective->loss),
-      options_(options),
-      cols_(objective->cols),
+    : Solver(objective->outputs(), objective->cols, options),
+      loss_(objective->loss),
       objective_(std::move(objective)) {}
 
 Objective& Classification::objective() {
@@ -24,7 +25,7 @@ Objective& Classification::objective() {
 
 CompositeProblem& Classification::composite() {
   if (composite_) return *composite_;
-  const Index size = loss_->outputs * cols_;
+  const Index size = loss_->outputs * cols;
   const bool tall =
       !data_ || (data_->rows.count > 10 * size &&
                  (data_->x->sparse() ? size <= 500 : loss_->outputs == 1 || size <= 2500));
@@ -46,7 +47,7 @@ const ColumnStatistics& Classification::statistics() {
 }
 
 Penalty Classification::resolve(const PenaltySpec& spec) {
-  return spec.resolve(cols_, [&] { return statistics().variance; });
+  return spec.resolve(cols, [&] { return statistics().variance; });
 }
 
 Fit Classification::solve_smooth(const Vector& l2, Matrix from) {
@@ -74,37 +75,88 @@ std::optional<Fit> Classification::solve_in_row_basis(const Vector& l2, const Ma
     square_.reset();
     basis_ = RowBasis::find(*data_, statistics(), factors, options_.intercept, loss_->outputs);
     if ((has_no_basis_ = !basis_)) return {};
-    square_ = std::make_unique<Classification>(basis_->square(), loss_, options_);
+    Options options = options_;
+    options.single = false;
+    square_ = std::make_unique<Classification>(basis_->square(), loss_, options);
     passes += 2;
   }
-  Fit fit = square_->solve_smooth(Vector::Constant(square_->cols_, l2.minCoeff()),
-                                  from.size() ? basis_->reduced(from) : from);
+  square_->start = from.size() ? basis_->reduced(from) : from;
+  Fit fit = square_->solve({0, l2.minCoeff(), {}});
   fit.theta = basis_->restored(fit.theta);
   fit.passes = passes;
+  Claim& claim = fit.claims[0];
+  claim.doubt = basis_->error() * claim.objective;
+  claim.magnitude = magnitudes(fit.theta, basis_->sizes()).sum();
   return fit;
 }
 
-Fit Classification::solve(const PenaltySpec& spec) {
+Fit Classification::solve_composite(const PenaltySpec& spec, const Matrix& from, Penalty& penalty) {
+  CompositeProblem& problem = composite();
+  problem.resume(from, false);
+  penalty = resolve(spec);
+  Fit fit = solve_by_working_sets(problem, penalty, options_);
+  fit.passes = std::exchange(problem.passes, 0);
+  const Vector free = ((penalty.l1 + penalty.l2).array() == 0).cast<double>();
+  if (free.any() && !(inseparable_.size() && inseparable_ == free)) {
+    Matrix theta = fit.theta;
+    move_origin(theta, objective().shift, 1);
+    const double before = objective().passes;
+    fit.separable = is_separable(objective(), penalty, theta, options_.intercept);
+    fit.passes += objective().passes - before;
+    if (fit.converged && !fit.separable) inseparable_ = free;
+  }
+  return fit;
+}
+
+Fit Classification::propose(const PenaltySpec& spec, Penalty& penalty) {
   if (data_ && (spec.standardize || (spec.l1 == 0 && spec.l2 == 0))) {
     if (const Index j = Profile(*data_->x, *data_).underflowing; j >= 0) throw Underflow(j);
   }
   Fit fit;
-  Matrix from = std::exchange(start, Matrix());
+  Matrix from = std::exchange(safe_start_, {});
+  if (start.size()) from = start;
   if (spec.is_smooth()) {
-    if (from.size() && !options_.intercept) from.col(cols_).setZero();
+    if (from.size() && !options_.intercept) from.col(cols).setZero();
     if (from.size() && loss_->is_softmax()) from.rowwise() -= from.colwise().mean().eval();
-    const Vector l2 = resolve(spec).l2;
-    auto reduced = solve_in_row_basis(l2, from);
-    fit = reduced ? std::move(*reduced) : solve_smooth(l2, std::move(from));
+    penalty = resolve(spec);
+    auto reduced = solve_in_row_basis(penalty.l2, from);
+    fit = reduced ? std::move(*reduced) : solve_smooth(penalty.l2, std::move(from));
   } else {
-    CompositeProblem& problem = composite();
-    problem.resume(from, false);
-    fit = solve_by_working_sets(problem, resolve(spec), options_);
-    fit.passes = std::exchange(problem.passes, 0);
+    fit = solve_composite(spec, from, penalty);
   }
-  if (!all_finite(flat(fit.theta))) throw NonFinite();
-  if (loss_->is_softmax()) fit.theta.col(cols_).array() -= fit.theta.col(cols_).mean();
+  if (loss_->is_softmax()) fit.theta.col(cols).array() -= fit.theta.col(cols).mean();
   return fit;
+}
+
+std::optional<Fit> Classification::propose_safely(const Penalty& penalty, const Fit& rejected) {
+  Objective& whole = objective();
+  Matrix from = rejected.theta;
+  move_origin(from, whole.shift, 1);
+  Fit fit = solve_by_safe_newton(whole, penalty, options_, from,
+                                 whole.null_model(options_.intercept), rejected.stalled);
+  move_origin(fit.theta, whole.shift, -1);
+  if (loss_->is_softmax()) fit.theta.col(cols).array() -= fit.theta.col(cols).mean();
+  if (!fit.converged && !fit.separable && fit.iterations[0] == 0 && penalty.l1.isZero(0)) {
+    // Too large for Newton's method: L-BFGS again, on the data itself.
+    has_no_basis_ = true;
+    return solve_smooth(penalty.l2, fit.theta);
+  }
+  safe_start_ = fit.theta;
+  return fit;
+}
+
+Vector Classification::measure(const Matrix& theta) {
+  if (data_) return Vector::Constant(1, losses_at(*data_, *loss_, theta).sum());
+  Matrix shifted = theta;
+  move_origin(shifted, objective_->shift, 1);
+  PassSums sums;
+  objective_->evaluate(shifted, Pass::kScores, sums);
+  return Vector::Constant(1, sums.totals.sum());
+}
+
+Classification::Extent Classification::extent() {
+  if (data_) return {data_->rows.count, data_->total_weight(), roundoffs(*data_->x).maxCoeff()};
+  return {objective_->rows, objective_->class_weight.sum(), objective_->roundoff.maxCoeff()};
 }
 
 double Classification::strongest_l1(const PenaltySpec& shape) {

@@ -1,5 +1,6 @@
 #include "solver/column_problem.hpp"
 
+#include "data/gram.hpp"
 #include "kernels/sparse.hpp"
 #include "linalg/multiply.hpp"
 #include "solver/residual_model.hpp"
@@ -25,9 +26,9 @@ class ColumnProblem final : public CompositeProblem {
     first_entrants = std::clamp<Index>(data_.rows.count / 4, 64, x_->is_sparse() ? 400 : 200);
     cheap = pass_cycles(data_, loss_->outputs) < kSmallJob;
     mean = double(intercept) * (statistics.mean - shift);
-    curvature.resize(cols + 1);
-    curvature << statistics.variance + double(!intercept) * statistics.mean.cwiseAbs2(), 1;
-    curvature *= statistics.weight * loss_->curvature_bound();
+    curvature = curvature_bounds(statistics, *loss_, intercept);
+    total_curvature = curvature[cols];
+    roundoff = roundoffs(*data_.x);
     rows_.rows = data_.rows.count;
     rows_.outputs = loss_->outputs;
     rows_.softmax = loss_->is_softmax();
@@ -53,6 +54,19 @@ class ColumnProblem final : public CompositeProblem {
     if (!intercept) gradient.col(cols).setZero();
     passes += double(columns.count) / double(cols);
     return totals.sum();
+  }
+
+  Matrix products(const Matrix& theta, const Indices& columns) override {
+    LocalObjective objective(data_, loss_, shift.isZero(0) ? Vector() : shift);
+    ++passes;
+    return pooled_curvature(objective, theta, columns);
+  }
+
+  double hessian_cycles(Index size) const override {
+    const double columns = std::min<double>(size, cols), per_row = data_.entries_per_row();
+    const Index sets = std::max<Index>(1, rows_.outputs * (rows_.outputs - 1) / 2);
+    return rows_.rows * gram_cycles(*data_.x, Index(columns), per_row, sets) +
+           4 * pass_cycles(data_, rows_.outputs);
   }
 
   void arrange(std::vector<Coordinate>& set) override {
@@ -112,7 +126,8 @@ class ColumnProblem final : public CompositeProblem {
                       }));
       subproblem.max_epochs = most - descent.epochs;
       const Descent rest = descend(exact, subproblem);
-      descent = {descent.epochs + rest.epochs, rest.reached};
+      descent = {descent.epochs + rest.epochs, rest.reached,
+                 descent.cycles + rest.cycles + worth * model.epoch_cycles};
       prefers_gram_ = rest.epochs > worth / 2;
     } else if (quadratic && !rows_.h.size() && subproblem.rough) {
       scores_ += model.state.head(rows_.rows);

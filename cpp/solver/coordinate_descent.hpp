@@ -49,6 +49,7 @@ struct Subproblem {
 struct Descent {
   Index epochs = 0;
   bool reached = false;
+  double cycles = 0;
 };
 
 // Cross-entropy's curvature holds only while the scores move a little, and a Newton step on a rare
@@ -147,12 +148,14 @@ Descent descend(Model& model, Subproblem& problem) {
     ++result.epochs;
     const bool polished = unpolished == 0 && result.epochs > 1;
     unpolished += model.epoch_cycles;
+    result.cycles += model.epoch_cycles;
     result.reached = !moved || gap.bound(problem.loss, problem.quadratic).gap <= problem.target;
     if (result.reached) {
       if (problem.exact && moved && !polished) model.polish(problem, 4 * unpolished + 1e5);
       break;
     }
-    if (model.polish(problem, unpolished) > 0) {
+    if (const double cycles = model.polish(problem, unpolished); cycles > 0) {
+      result.cycles += cycles;
       unpolished = 0;
       stored = 0;
       iterates.col(0) = w;

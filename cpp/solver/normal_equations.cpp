@@ -1,8 +1,10 @@
 #include "solver/normal_equations.hpp"
 
+#include "data/read_moments.hpp"
 #include "linalg/multiply.hpp"
 #include "linalg/orthogonal.hpp"
 #include "linalg/triangular.hpp"
+#include "solver/null_space.hpp"
 #include "solver/refinement.hpp"
 
 namespace lineal {
@@ -11,223 +13,256 @@ namespace {
 // Smallest eigenvalues of the equilibrated matrix.
 constexpr double kExact = 1e-4, kExactFromSingle = 5e-2, kPredicts = 1e-8, kRefinable = 1e-10;
 
+// A penalty shares a fit among dependent columns to five digits while it is this far above noise.
+constexpr double kPenaltyClearance = 1e5;
+
 class TallProblem {
  public:
   TallProblem(Moments& moments, const Dataset* data, const Vector& l2, const Matrix& basis,
-              const Options& options)
+              const Options& options, bool safely)
       : m_(moments),
         data_(data),
         l2_(l2),
         basis_(basis),
         options_(options),
+        safely_(safely),
         p_(moments.cols),
         targets_(moments.targets()),
         penalised_(!l2.isZero(0)),
-        products_(moments.products(options.intercept)),
-        scale_(products_.diagonal().head(p_).cwiseSqrt()),
-        size_(moments.squares().head(p_).cwiseSqrt()) {}
+        squares_(moments.squares(options.intercept)),
+        rounding_(moments.rounding(options.intercept)) {}
 
   Fit solve() {
-    const bool plain = options_.method != Method::kSvd && !(penalised_ && basis_.size());
+    const bool plain = options_.method != Method::kSvd && !safely_;
     if (!(plain && by_cholesky())) by_factor(plain);
     fit_.theta.resize(targets_, p_ + 1);
     fit_.theta << x_.w.transpose(), x_.intercept;
-    fit_.objective = x_.objective.head(targets_).sum();
     fit_.passes += x_.passes;
     return std::move(fit_);
   }
 
  private:
-  // The largest |X v| that rounding explains: of the stored values, and of our sums.
-  double noise(const Vector& v) const {
-    const double centred = v.cwiseAbs().dot(scale_);
-    const double sums =
-        std::max(kEpsilon * std::max(32.0, std::sqrt(double(m_.rows))), m_.resolution);
-    const double storage =
-        m_.single_data ? std::min(0x1p-24 * v.cwiseProduct(size_).norm(), 1e-3 * centred) : 0;
-    return sums * centred + 2 * kEpsilon * v.cwiseAbs().dot(size_) + storage;
-  }
-
-  // Whether a matrix whose smallest scaled singular value is `sigma` has full rank beyond doubt.
-  bool clears_noise(double sigma) const {
-    return sigma > 4 * noise(inverse_or_zero(scale_)) / std::sqrt(double(p_));
-  }
-
-  // Zeroes what is only noise in null vectors. The minimum norm is in the user's units, where
-  // noise beside a large column would outweigh a small column's true share.
-  void clean(Matrix& null, double sigma) const {
-    for (auto v : null.colwise()) {
-      const Vector scaled = v.cwiseAbs().cwiseProduct(scale_);
-      const double limit = std::min(noise(v) / sigma, 1e-6 * scaled.maxCoeff());
-      v = (scaled.array() < limit && scale_.array() > 0).select(0, v);
-    }
-  }
-
   Matrix measured(const Matrix& w) const {
-    const Matrix user = basis_.size() ? multiply(basis_, w) : w;
-    return penalised_ ? Matrix(l2_.cwiseSqrt().asDiagonal() * user) : user;
+    return basis_.size() ? multiply(basis_, w) : penalised_ ? l2_.cwiseSqrt().asDiagonal() * w : w;
   }
 
-  // Moves each column of w along the null space to its least norm.
-  Matrix least_norm(Matrix null, const Matrix& w) const {
-    if (null.cols() == 0) return w;
-    null *= inverse_or_zero(measured(null).colwise().norm()).asDiagonal();
-    const PivotedQr qr(measured(null));
-    Matrix result = w;
-    for (int round = 0; round < 2; ++round) {  // the second removes the first's cancellation
-      result -= multiply(null, qr.solve(measured(result), qr.rank(basis_.size() ? 0 : 1e-30)));
-    }
-    return result;
+  LeastNorm least_norm(Lengths lengths) const {
+    return {[this](const Matrix& w) { return measured(w); },
+            std::move(lengths),
+            rounding_,
+            m_.rows,
+            x_.objective.head(targets_),
+            squares_.tail(targets_) / 2};
   }
 
   // With a basis, a constant column is a null vector like any other.
   Matrix with_constant_columns(Matrix null) const {
     for (Index j = 0; j < p_ && basis_.size(); ++j) {
-      if (scale_[j] > 0) continue;
+      if (rounding_.scale[j] > 0) continue;
       null.conservativeResize(p_, null.cols() + 1);
       null.rightCols(1) = Vector::Unit(p_, j);
     }
     return null;
   }
 
-  void set_intercepts() {
+  // Starts from the solutions `w`, whose objectives a factorisation gave.
+  void adopt(Matrix w, const Vector& objective) {
+    x_.w = std::move(w);
+    x_.objective = objective.cwiseMax(0);
+    x_.gap.resize(0);
     x_.intercept.setZero(x_.w.cols());
     if (!options_.intercept) return;
     x_.intercept -= x_.w.transpose().lazyProduct(m_.mean().head(p_));
     x_.intercept.head(targets_) += m_.mean().tail(targets_);
   }
 
+  void refine_by(const std::function<Matrix(const Matrix&)>& solve, double eigenvalue) {
+    refine(x_, *data_, m_, l2_, options_.intercept, worth_compensating(eigenvalue), solve);
+  }
+
   bool worth_compensating(double eigenvalue) const {
     return data_->rows.count * x_.w.size() < 100000 || eigenvalue < 1e-8;
   }
 
+  // Ends at `w`, whose scores are within `moved` of the solution's. Returns whether refinement,
+  // if there was any, reached the minimum.
+  bool finish(const char* solver, Index rank, const Matrix& w, const Vector& moved) {
+    x_.intercept.conservativeResize(targets_);
+    if (options_.intercept) {
+      x_.intercept -= (w - x_.w.leftCols(targets_)).transpose().lazyProduct(m_.mean().head(p_));
+    }
+    x_.w = w;
+    fit_.solver = solver;
+    fit_.rank = rank;
+    fit_.converged = true;
+    fit_.claims.clear();
+    const Vector sizes = m_.sizes();
+    for (Index t = 0; t < targets_; ++t) {
+      const double total = squares_[p_ + t], terms = w.col(t).cwiseAbs2().dot(squares_.head(p_));
+      Claim& claim =
+          fit_.claims.emplace_back(Claim{.objective = x_.objective[t],
+                                         .doubt = error_of_products(m_) * (total + terms) / 2,
+                                         .null_loss = total / 2,
+                                         .magnitude = w.col(t).cwiseAbs().dot(sizes)});
+      if (x_.gap.size()) claim.doubt = claim.gap = x_.gap[t];
+      claim.doubt += rounding_cost(moved[t], claim.objective, m_.rows);
+      if (claim.gap == 0) continue;
+      fit_.converged &= claim.gap <= Options().allowed_gap(claim.objective, claim.null_loss) +
+                                         rounding_cost(rounding_.noise(w.col(t)), 0, m_.rows);
+    }
+    return fit_.converged;
+  }
+
   bool by_cholesky() {
-    Matrix system = large_copy(products_.topLeftCorner(p_, p_));
-    system.diagonal() += (scale_.array() > 0).select(l2_, 0).matrix();
+    const Matrix products = m_.products(options_.intercept);
+    Matrix system = large_copy(products.leftCols(p_));
+    system.diagonal() += (rounding_.scale.array() > 0).select(l2_, 0).matrix();
     const Cholesky factor(std::move(system), kRefinable / 10);
     const Indices& dependent = factor.dependent();
     const Index nulls = Index(dependent.size());
     const double eigenvalue = factor.smallest_eigenvalue();
-    const double exact = m_.single_products ? (m_.single_data ? kExactFromSingle : kInfinity)
+    const bool single_data = m_.roundoff[0] > kEpsilon;
+    const double exact = m_.single_products ? (single_data ? kExactFromSingle : kInfinity)
                                             : (options_.refine ? kExact : kPredicts);
     const bool accurate = nulls == 0 && eigenvalue > exact;
     if (eigenvalue < kRefinable || (nulls && penalised_) || (!accurate && !data_) ||
-        (!penalised_ && !clears_noise(std::sqrt(eigenvalue)))) {
+        !rounding_.clears(std::sqrt(eigenvalue))) {
       return false;
     }
     Matrix right(p_, targets_ + nulls);
-    right << products_.topRightCorner(p_, targets_), -products_(Eigen::seqN(0, p_), dependent);
-    x_.w = factor.solve(right);
-    for (Index n = 0; n < nulls; ++n) x_.w(dependent[n], targets_ + n) = 1;
-    set_intercepts();
-    const Vector total = products_.diagonal().tail(targets_) / 2;
-    x_.objective =
-        total - right.cwiseProduct(x_.w).leftCols(targets_).colwise().sum().transpose() / 2;
+    right << products.rightCols(targets_), -products(Eigen::all, dependent);
+    Matrix w = factor.solve(right);
+    const Vector total = squares_.tail(targets_) / 2;
+    const Vector objective =
+        total - right.cwiseProduct(w).leftCols(targets_).colwise().sum().transpose() / 2;
+    for (Index n = 0; n < nulls; ++n) w(dependent[n], targets_ + n) = 1;
+    adopt(std::move(w), objective);
     const double resolved = m_.single_products ? 1e-3 : 1e-6;  // share of the target's spread
-    const bool cancels = (x_.objective.array() < resolved * total.array()).any() && options_.refine;
+    const bool cancels = (objective.array() < resolved * total.array()).any() && options_.refine;
     if (cancels && !data_ && m_.root.size()) return false;
-    x_.objective = x_.objective.cwiseMax(0);
     if (data_ &&
         (!accurate || cancels || (basis_.size() && options_.refine && worth_compensating(1)))) {
-      refine(x_, *data_, m_, l2_, options_.intercept, worth_compensating(eigenvalue),
-             [&](const Matrix& g) { return factor.solve(g); });
+      refine_by([&](const Matrix& g) { return factor.solve(g); }, eigenvalue);
     }
-    Matrix null = x_.w.rightCols(nulls);
-    for (Index n = 0; n < nulls; ++n) {
-      if (!(std::sqrt(2 * x_.objective[targets_ + n]) <= noise(null.col(n)))) return false;
-    }
-    clean(null, std::sqrt(eigenvalue));
+
     const Matrix basic = x_.w.leftCols(targets_);
-    x_.w = least_norm(with_constant_columns(null), basic);
-    x_.intercept.conservativeResize(targets_);
-    if (options_.intercept)
-      x_.intercept -= (x_.w - basic).transpose().lazyProduct(m_.mean().head(p_));
-    fit_.solver = "cholesky";
-    fit_.rank = factor.rank();
-    return true;
+    Matrix null = x_.w.rightCols(nulls);
+    Vector residuals(nulls);  // of the null vectors, on the data
+    for (Index n = 0; n < nulls; ++n) {
+      residuals[n] = std::sqrt(2 * x_.objective[targets_ + n]);
+      if (!(residuals[n] <= rounding_.noise(null.col(n)))) return false;
+    }
+    residuals += clean_null_vectors(null, rounding_, [&](const Matrix& v) {
+      const Vector squares = multiply(products.leftCols(p_), v).cwiseProduct(v).colwise().sum();
+      const Vector sizes = v.cwiseAbs().transpose() * rounding_.scale;
+      return Vector((squares.cwiseAbs() + 4 * kEpsilon * sizes.cwiseAbs2()).cwiseSqrt());
+    });
+    const LeastNorm norm = least_norm([&](const Matrix& move) {
+      return Vector(Matrix(move(dependent, Eigen::all)).cwiseAbs().transpose() * residuals);
+    });
+    null = with_constant_columns(std::move(null));
+    const Matrix shortest = norm.along(null, basic);
+    return (null.cols() == 0 || norm.is_harmless(basic, shortest)) &&
+           finish("cholesky", factor.rank(), shortest, norm.lengths(shortest - basic));
   }
 
   void by_factor(bool try_triangular) {
-    if (data_ && (m_.root.size() == 0 || m_.resolution > 0)) {
-      add_root(m_, *data_);
-      ++fit_.passes;
+    if (data_) {
+      fit_.passes += double(add_root(m_, *data_));
     } else if (m_.root.size() == 0) {
       m_.root_from_scatter();
     }
-    const Matrix root = m_.factor(options_.intercept);
-    if (!(try_triangular && by_triangular(root))) by_svd(root);
-    if (data_ && options_.refine && !(penalised_ && basis_.size())) return;
-    const Matrix residual = multiply(root.leftCols(p_), x_.w) - root.rightCols(targets_);
-    x_.objective = residual.colwise().squaredNorm().transpose() / 2;
-    if (penalised_) x_.objective += measured(x_.w).colwise().squaredNorm().transpose() / 2;
+    rounding_ = m_.rounding(options_.intercept);
+    root_ = m_.factor(options_.intercept);
+    if (!(try_triangular && by_triangular())) by_svd();
   }
 
-  void finish(const std::function<Matrix(const Matrix&)>& solve, double sigma) {
-    set_intercepts();
-    if (data_ && options_.refine && !(penalised_ && basis_.size())) {
-      refine(x_, *data_, m_, l2_, options_.intercept, worth_compensating(sigma * sigma), solve);
-    }
+  Vector objective_on_root(const Matrix& w) const {
+    const Matrix residuals = multiply(root_.leftCols(p_), w) - root_.rightCols(targets_);
+    return (residuals.colwise().squaredNorm().transpose() + w.cwiseAbs2().transpose() * l2_) / 2;
   }
 
-  bool by_triangular(Matrix root) {
+  // The root loses a few roundings of each column, where the cross-products lose their squares.
+  Vector error_on_root(const Matrix& w) const {
+    const Vector sizes = w.cwiseAbs().transpose() * rounding_.scale;
+    return 4 * kEpsilon * (sizes + squares_.tail(targets_).cwiseSqrt());
+  }
+
+  void adopt_from_root(const Matrix& w) {
+    adopt(w, objective_on_root(w));
+    x_.gap.setZero(targets_);
+  }
+
+  bool refines() const { return data_ && options_.refine && !safely_; }
+
+  bool by_triangular() {
+    Matrix r = root_.topRows(p_);
     if (penalised_) {
       Matrix rows = Matrix::Zero(p_, p_ + targets_);
-      rows.diagonal() = (scale_.array() > 0).select(l2_.cwiseSqrt(), 0);
-      absorb_rows(root, rows);
+      rows.diagonal() = (rounding_.scale.array() > 0).select(l2_.cwiseSqrt(), 0);
+      absorb_rows(r, rows);
     }
-    const Cholesky factor = Cholesky::from_root(root.topLeftCorner(p_, p_));
+    const Cholesky factor = Cholesky::from_root(r.leftCols(p_));
     const double sigma = std::sqrt(factor.smallest_eigenvalue());
-    if (!factor.dependent().empty() || !clears_noise(sigma / (penalised_ ? 1e5 : 1))) return false;
-    if (basis_.size() && factor.rank() < p_) return false;
-    x_.w = factor.solve_root(root.topRightCorner(p_, targets_));
-    finish([&](const Matrix& g) { return factor.solve(g); }, sigma);
-    fit_.solver = "qr";
-    fit_.rank = factor.rank();
-    return true;
+    if (!factor.dependent().empty() || !rounding_.clears(sigma) ||
+        (penalised_ && sigma < kPenaltyClearance * rounding_.sums * std::sqrt(double(p_))) ||
+        (basis_.size() && factor.rank() < p_)) {
+      return false;
+    }
+    adopt_from_root(factor.solve_root(r.rightCols(targets_)));
+    if (refines()) refine_by([&](const Matrix& g) { return factor.solve(g); }, sigma * sigma);
+    return finish("qr", factor.rank(), Matrix(x_.w), double(!refines()) * error_on_root(x_.w));
   }
 
-  void by_svd(const Matrix& root) {
-    Indices varying, kept, dropped;
-    for (Index j = 0; j < p_; ++j) {
-      if (scale_[j] > 0) varying.push_back(j);
+  void by_svd() {
+    const Spectrum spectrum(root_.leftCols(p_), rounding_);
+    const Matrix projected = inner_products(spectrum.u, root_.rightCols(targets_));
+    if (penalised_) return ridge_by_svd(spectrum, projected);
+    const Matrix& z = spectrum.whitening;
+    adopt_from_root(multiply(z, projected));
+    if (refines()) {
+      refine_by([&](const Matrix& g) { return multiply(z, inner_products(z, g)); },
+                spectrum.sigma * spectrum.sigma);
     }
-    const Vector unscale = inverse_or_zero(scale_)(varying);
-    const Svd parts = svd(root(varying, varying) * unscale.asDiagonal());
-    Matrix v = Matrix::Zero(p_, varying.size());
-    v(varying, Eigen::all) = unscale.asDiagonal() * parts.v;
-    for (Index i = 0; i < v.cols(); ++i)
-      (parts.values[i] > noise(v.col(i)) ? kept : dropped).push_back(i);
-    const Index rank = Index(kept.size());
-    const double sigma = rank ? parts.values[kept.back()] : 1;
+    const LeastNorm norm = least_norm([&](const Matrix& move) {
+      return Vector(multiply(root_.leftCols(p_), move).colwise().norm());
+    });
+    const Matrix w =
+        safely_ ? x_.w : norm.harmless_along(with_constant_columns(spectrum.null), x_.w);
+    finish("svd", spectrum.rank(), w, norm.lengths(w - x_.w) + error_on_root(w));
+  }
 
-    // In echelon form, unrelated dependencies have null vectors that do not overlap.
-    Matrix null = v(Eigen::all, dropped);
-    if (null.cols() > 1) {
-      const PivotedQr pivots(parts.v(Eigen::all, dropped).transpose());
-      Matrix echelon = pivots.r;
-      pivots.r.leftCols(null.cols()).triangularView<Eigen::Upper>().solveInPlace(echelon);
-      for (Index i = 0; i < echelon.cols(); ++i) {
-        null.row(varying[pivots.order[i]]) = unscale[pivots.order[i]] * echelon.col(i);
-      }
-    }
-    clean(null, sigma);
-
-    // X z has orthonormal columns, and z is of least norm.
-    Matrix z = least_norm(with_constant_columns(null),
-                          v(Eigen::all, kept) * parts.values(kept).cwiseInverse().asDiagonal());
-    Matrix projected =
-        inner_products(parts.u(Eigen::all, kept), root(varying, Eigen::lastN(targets_)));
-    if (penalised_ && rank) {
-      Matrix stacked(rank + p_, rank);
+  // Exactly, the penalty chooses among the solutions that differ by null vectors. Where those are
+  // only nearly null it would choose far too freely, and is raised to the level of rounding.
+  void ridge_by_svd(const Spectrum& spectrum, const Matrix& projected) {
+    const Index rank = spectrum.rank();
+    Matrix r(p_, p_ + targets_), rows = Matrix::Zero(rank + p_, p_ + targets_);
+    r << rounding_.as_rows(), Matrix::Zero(p_, targets_);
+    rows.topRows(rank) << spectrum.resolved, projected;
+    rows.bottomRows(p_).diagonal() = l2_.cwiseSqrt();
+    absorb_rows(r, rows);
+    const Matrix damped = Cholesky::from_root(r.leftCols(p_)).solve_root(r.rightCols(targets_));
+    adopt_from_root(damped);
+    if (rank > 0 && !safely_) {
+      const LeastNorm norm = least_norm({});
+      Matrix z = norm.along(spectrum.null, spectrum.whitening), stacked(rank + p_, rank);
       stacked << Matrix::Identity(rank, rank), measured(z);
       const PivotedQr qr(stacked);
       z = multiply(z, qr.solve(qr.q, rank));
-      projected = inner_products(qr.q.topRows(rank), projected);
+      const Matrix exact = multiply(z, inner_products(qr.q.topRows(rank), projected));
+      const Vector excess = objective_on_root(exact) - x_.objective;
+      bool harmless = true;
+      for (Index t = 0; t < targets_; ++t) {
+        harmless &=
+            excess[t] + norm.cost_of_rounding(exact.col(t), t) <= norm.budget(damped.col(t), t);
+      }
+      if (harmless) adopt_from_root(exact);
+      if (harmless && refines()) {
+        refine_by([&](const Matrix& g) { return multiply(z, inner_products(z, g)); },
+                  spectrum.sigma * spectrum.sigma);
+      }
     }
-    x_.w = multiply(z, projected);
-    finish([&](const Matrix& g) { return multiply(z, inner_products(z, g)); }, sigma);
-    fit_.solver = "svd";
-    fit_.rank = rank;
+    finish("svd", rank, Matrix(x_.w), error_on_root(x_.w));
   }
 
   Moments& m_;
@@ -235,10 +270,12 @@ class TallProblem {
   const Vector& l2_;
   const Matrix& basis_;
   const Options& options_;
+  const bool safely_;
   const Index p_, targets_;
   const bool penalised_;
-  const Matrix products_;
-  const Vector scale_, size_;  // the columns' norms: as the model sees them, and about zero
+  const Vector squares_;
+  Rounding rounding_;
+  Matrix root_;
   Solution x_;
   Fit fit_;
 };
@@ -246,8 +283,8 @@ class TallProblem {
 }  // namespace
 
 Fit solve_normal_equations(Moments& moments, const Dataset* data, const Vector& l2,
-                           const Matrix& basis, const Options& options) {
-  return TallProblem(moments, data, l2, basis, options).solve();
+                           const Matrix& basis, const Options& options, bool safely) {
+  return TallProblem(moments, data, l2, basis, options, safely).solve();
 }
 
 }  // namespace lineal

@@ -10,9 +10,10 @@
 
 namespace lineal {
 
-// `data` may be null, if `moments` have a root. If `basis` is not empty, the penalty and the
-// minimum norm apply to basis * w. `moments` may gain a root.
+// `data` may be null, if `moments` have a root; they may gain one. If `basis` is not empty, there
+// is no penalty, and the least norm is that of basis * w. `safely` takes the SVD, and leaves the
+// norm least on the equilibrated columns.
 Fit solve_normal_equations(Moments& moments, const Dataset* data, const Vector& l2,
-                           const Matrix& basis, const Options& options);
+                           const Matrix& basis, const Options& options, bool safely);
 
 }  // namespace lineal

@@ -32,26 +32,30 @@ Plan plan_preconditioner(const Objective& objective, double allowance, double ef
 }
 
 Preconditioner::Preconditioner(Objective& objective, const Plan& plan, const Matrix& theta,
-                               const PassSums& sums, bool intercept, double least_curvature)
+                               const PassSums& sums, bool intercept,
+                               std::shared_ptr<HeavyColumns> heavy, double least_curvature)
     : plan(plan),
       outputs_(objective.outputs()),
       cols_(objective.cols),
       intercept_(intercept),
-      softmax_(objective.loss->is_softmax()) {
+      softmax_(objective.loss->is_softmax()),
+      heavy_(std::move(heavy)),
+      bound_(objective, sums, intercept, plan.structure == Structure::kFull ? 0 : kLeastCurvature,
+             heavy_) {
   if (plan.structure == Structure::kDiagonal) {
     const double total = sums.curvature.sum();
     curvature_ =
         sums.curvature.cwiseMax(std::max(1e-2 * total, least_curvature) / outputs_ + 1e-300);
-    const Vector first = sums.first.row(0).head(cols_), second = sums.second.row(0).head(cols_);
-    mean_ = intercept && total > 0 ? Vector(first / total) : Vector::Zero(cols_);
-    spread_ = (second - first.cwiseProduct(mean_)).cwiseMax(1e-12 * second) / (total + 1e-300);
+    spread_ = bound_.columns.squares / (total + 1e-300);
     return;
   }
   const bool full = plan.structure == Structure::kFull;
   const Coupling coupling = full ? objective.exact_coupling() : Coupling::kEachOutput;
   const Selection columns = Selection::all(cols_);
   hessians_ = objective.curvature(theta, columns, coupling, plan.rows);
-  if (plan.rows < objective.rows) mend_rare_columns(hessians_, coupling, columns, sums);
+  if (plan.rows < objective.rows) added_ = mend_rare_columns(hessians_, coupling, columns, sums);
+  rounding_ = {bound_.columns.squares.cwiseSqrt(), bound_.sizes.cwiseProduct(objective.roundoff),
+               kSumsRoundoff};
   if (full && outputs_ > 1) {
     std::vector<Coordinate> all;
     for (Index j = 0; j <= cols_; ++j) {
@@ -65,8 +69,10 @@ Preconditioner::Preconditioner(Objective& objective, const Plan& plan, const Mat
 
 void Preconditioner::set_penalty(const Vector& l2) {
   l2_ = l2;
+  if (heavy_) heavy_->set_penalty(l2);
   if (plan.structure == Structure::kDiagonal && outputs_ == 1) {
     inverse_ = inverse_or_zero(curvature_[0] * spread_ + l2);
+    if (heavy_) inverse_(heavy_->columns).setZero();
   }
   factors_.resize(hessians_.size());
   const auto factorise = [&](Index b) {
@@ -90,6 +96,20 @@ void Preconditioner::set_penalty(const Vector& l2) {
   };
   if (cols_ > 64) return parallel_for(Index(hessians_.size()), factorise);
   for (Index b = 0; b < Index(hessians_.size()); ++b) factorise(b);
+}
+
+double Preconditioner::overstatement() const {
+  constexpr double kResolved = 1e-11;  // a hundred times the jitter
+  if (plan.structure != Structure::kFull) return kInfinity;
+  const double eigenvalue = factors_[0].smallest_eigenvalue();
+  Rounding penalised = rounding_;
+  penalised.scale = (rounding_.scale.cwiseAbs2() + l2_).cwiseSqrt();
+  if (!(eigenvalue > kResolved && penalised.clears(std::sqrt(eigenvalue)))) return kInfinity;
+  double most = 0;
+  for (Index j = 0; j < added_.size(); ++j) {
+    if (added_[j] > 0) most = std::max(most, std::min(added_[j] / l2_[j], 1 / kResolved));
+  }
+  return 1 + most;
 }
 
 void Preconditioner::apply(const Matrix& gradient, Matrix& step) const {
@@ -117,30 +137,39 @@ void Preconditioner::apply_diagonal(const Matrix& gradient, Matrix& step) const 
   const Index outputs = gradient.rows();
   step.resize(outputs, cols_ + 1);
   const Vector pull = gradient.col(cols_);
-  const Vector drift =
+  const Vector& mean = bound_.columns.mean;
+  Vector drift =
       sum_segments(cols_, 3.0 * outputs, Vector(Vector::Zero(outputs)), [&](Index at, Index n) {
         Vector sum = Vector::Zero(outputs), inverse(outputs);
         if (outputs == 1) {
           auto out = flat(step).segment(at, n);
-          out = (flat(gradient).segment(at, n) - pull[0] * mean_.segment(at, n))
+          out = (flat(gradient).segment(at, n) - pull[0] * mean.segment(at, n))
                     .cwiseProduct(inverse_.segment(at, n));
-          sum[0] = out.dot(mean_.segment(at, n));
+          sum[0] = out.dot(mean.segment(at, n));
           return sum;
         }
         for (Index j = at; j < at + n; ++j) {
           if (outputs_ == 1) {
-            step.col(j) = (gradient.col(j) - mean_[j] * pull) * inverse_[j];
-          } else if (spread_[j] + l2_[j] > 0) {
+            step.col(j) = (gradient.col(j) - mean[j] * pull) * inverse_[j];
+          } else if (spread_[j] + l2_[j] > 0 &&
+                     !(heavy_ && std::ranges::binary_search(heavy_->columns, j))) {
             inverse = (spread_[j] * curvature_.array() + l2_[j]).inverse();
-            step.col(j) = (gradient.col(j) - mean_[j] * pull).cwiseProduct(inverse);
+            step.col(j) = (gradient.col(j) - mean[j] * pull).cwiseProduct(inverse);
             if (softmax_) step.col(j) -= step.col(j).sum() / inverse.sum() * inverse;
           } else {
             step.col(j).setZero();
           }
-          sum += mean_[j] * step.col(j);
+          sum += mean[j] * step.col(j);
         }
         return sum;
       });
+  if (heavy_) {
+    const Indices& heavy = heavy_->columns;
+    Matrix block = heavy_->solve(gradient(Eigen::all, heavy) - pull * mean(heavy).transpose());
+    if (softmax_) block.rowwise() -= block.colwise().mean().eval();
+    step(Eigen::all, heavy) = block;
+    drift += block * mean(heavy);
+  }
   for (Index k = 0; k < outputs; ++k) {
     step(k, cols_) = intercept_ ? pull[k] / curvature_[outputs_ == 1 ? 0 : k] - drift[k] : 0;
   }

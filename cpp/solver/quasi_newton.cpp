@@ -4,11 +4,22 @@
 #include "solver/gap_estimate.hpp"
 #include "solver/lbfgs.hpp"
 #include "solver/long_vectors.hpp"
+#include "solver/safe_newton.hpp"
+#include "solver/separation.hpp"
 
 namespace lineal {
 namespace {
 
 constexpr double kFirstAllowance = 12;  // passes that the first preconditioner may cost
+
+constexpr double kFreeHessian = 0.6;  // passes, for one that comes with every gradient
+
+// A Hessian still serves as a proof after the margins have moved this far: no row's curvature has
+// then fallen by more than the exponential of that.
+constexpr double kLongestDrift = 3;
+
+// Steps that are given to an ill-conditioned problem after it seems done.
+constexpr Index kUnresolvedSteps = 3;
 
 }  // namespace
 
@@ -35,9 +46,9 @@ Fit QuasiNewton::solve_sample() const {
   loose.max_iter = options_.max_iter > 0 ? 30 : 0;
   loose.refine = false;
   const double share = sample.class_weight.sum() / objective_.class_weight.sum();
-  Fit fit = QuasiNewton(sample, loose).solve(share * l2_);
+  Fit fit = QuasiNewton(sample, loose).solve(share * l2_, {}, Aim::kRough);
   objective_.passes += sample.passes / 8;
-  fit.objective /= share;
+  fit.claims[0].objective /= share;
   return fit.separable ? Fit() : fit;
 }
 
@@ -48,10 +59,11 @@ void QuasiNewton::begin(Matrix start) {
   if (start.size() == 0) {
     Fit sample = solve_sample();
     start = std::move(sample.theta);
-    acceptable = std::min(acceptable, 3 * sample.objective);  // else it only learned the sample
+    acceptable = std::min(acceptable, 3 * sample.objective());  // else it only learned the sample
   }
   const bool from_null = start.size() == 0;
   now_.theta = from_null ? null_model : std::move(start);
+  objective_.measures_rows = objective_.outputs() == 1 && objective_.cycle_cost() * kSmallJob < 1;
   evaluate(now_, true);
   if (single_ && !((now_.sums.second.array() < 1e30).all() && std::isfinite(now_.value))) {
     single_ = objective_.use_single(false);
@@ -61,19 +73,25 @@ void QuasiNewton::begin(Matrix start) {
   if (!from_null && !(now_.value <= acceptable)) {
     now_.theta = null_model;
     evaluate(now_, true);
+  } else if (auto constant = now_.theta(Eigen::all, objective_.constant); !constant.isZero(0)) {
+    constant.setZero();
+    evaluate(now_, true);
   }
   preconditioner_.reset();
 }
 
-bool QuasiNewton::needs_diagonal(const Plan& plan) const { return plan.rows < objective_.rows; }
-
 void QuasiNewton::rebuild(const Plan& plan) {
-  if (needs_diagonal(plan) && !now_.has_diagonal) evaluate(now_, true);
+  if (!now_.has_diagonal) evaluate(now_, true);
   preconditioner_.reset();
+  const bool full = plan.structure == Structure::kFull;
   // After an overshoot on separable data the curvature vanishes, but only until the next step.
-  preconditioner_.emplace(objective_, plan, now_.theta, now_.sums, options_.intercept,
-                          0.05 * now_.value);
+  preconditioner_.emplace(
+      objective_, plan, now_.theta, now_.sums, options_.intercept,
+      full ? nullptr
+           : HeavyColumns::find(objective_, now_.theta, now_.sums, l2_, options_.intercept),
+      0.05 * now_.value);
   preconditioner_->set_penalty(l2_);
+  if (full) built_at_ = now_.theta;
 }
 
 // Leaves the accepted point in trial_ and returns the step's length, or 0 if there is none.
@@ -112,35 +130,76 @@ double QuasiNewton::search_line(const Matrix& direction, double slope, bool diag
   return 0;
 }
 
-// Whether moving along -direction raises some margins by a whole step and lowers none: the loss
-// then falls for ever.
-bool QuasiNewton::recedes(const Matrix& direction) const {
-  const Dataset* data = objective_.local();
-  if (!data) return false;
-  const Loss& loss = *objective_.loss;
-  std::atomic<bool> gains = false, loses = false;
-  PassSums unused;
-  Pass(*data, objective_.shift, loss.outputs)
-      .run(
-          direction, Pass::kScores,
-          [&](const Tile& tile) {
-            for (Index i = 0; i < tile.rows.count; ++i) {
-              const Index label = Index(tile.targets[0][i]);
-              for (Index k = 0; k < loss.outputs && tile.weights[i] > 0; ++k) {
-                const double gain = loss.is_softmax() ? tile.scores[k][i] - tile.scores[label][i]
-                                    : label == loss.first_class ? -tile.scores[k][i]
-                                                                : tile.scores[k][i];
-                if (gain > 0.3 && !gains) gains = true;
-                if (gain < -1e-4 && !loses) loses = true;
-              }
-            }
-          },
-          unused);
-  ++objective_.passes;
-  return gains && !loses;
+QuasiNewton::Proof QuasiNewton::prove(const Matrix& direction, double estimate, double allowed) {
+  const Matrix& gradient = now_.sums.gradient;
+  const Vector losses = Vector::Constant(gradient.rows(), now_.sums.totals.sum());
+  Proof proof{std::min(preconditioner_->gap_bound(gradient, losses).sum(), now_.value)};
+  const bool penalised = l2_.minCoeff() > 0;
+  if (preconditioner_->plan.structure != Structure::kFull) return proof;
+  if (proof.gap <= allowed && penalised) {
+    proof.short_step = objective_.reach_bound(direction) <= kShortStep;
+    return proof;
+  }
+  const double overstatement = preconditioner_->overstatement();
+  if ((proof.unresolved = std::isinf(overstatement))) return proof;
+  Matrix step;
+  preconditioner_->apply(gradient, step);
+  const double newton_gap = overstatement * inner(gradient, step);  // twice the decrement
+  if (newton_gap > allowed) {
+    proof.stale = newton_gap > 100 * allowed;
+    return proof;
+  }
+  const Matrix drift = now_.theta - built_at_;
+  const auto judge = [&](const Vector& reach) {
+    const double flattening = std::exp(reach[0]), gap = std::max(estimate, flattening * newton_gap);
+    proof.stale = !(reach[0] <= kLongestDrift);
+    proof.short_step = !proof.stale && flattening * reach[1] <= kShortStep;
+    if (proof.short_step) proof.gap = std::min(proof.gap, gap);
+    return proof.short_step && gap <= allowed;
+  };
+  const bool fresh = drift.isZero(0);
+  if (judge(Eigen::Vector2d(fresh ? 0 : objective_.reach_bound(drift),
+                            objective_.reach_bound(direction))))
+    return proof;
+  if (fresh) {
+    judge(Eigen::Vector2d(0, objective_.reach(direction)[0]));
+  } else {
+    judge(
+        objective_.reach((Matrix(2 * drift.rows(), drift.cols()) << drift, direction).finished()));
+  }
+  return proof;
+}
+
+bool QuasiNewton::finds_separation() {
+  return l2_.minCoeff() == 0 &&
+         is_separable(objective_, {Vector::Zero(l2_.size()), l2_}, now_.theta, options_.intercept);
+}
+
+// One more step gives the coefficients twice the digits. It needs no pass if it is known to be
+// short, and either its Hessian is exact or its objective will not be reported.
+void QuasiNewton::take_last_step(const Matrix& direction, double decrement, const Proof& proof,
+                                 Fit& fit) {
+  const bool exact = preconditioner_->plan.rows == objective_.rows && now_.theta == built_at_;
+  if (proof.short_step && (exact || !options_.refine)) {
+    fit.theta = now_.theta - direction;
+    fit.claims[0].objective -= decrement;
+    fit.claims[0].doubt += decrement / 5;
+  } else if (!options_.refine || objective_.cycle_cost() * kSmallJob > 1) {
+    trial_.theta = now_.theta - direction;
+    objective_.evaluate(trial_.theta, Pass::kScores, trial_.sums);
+    const double value = trial_.sums.totals.sum() +
+                         add_ridge(l2_, trial_.theta, trial_.sums.gradient = direction).sum();
+    if (value > now_.value * (1 + 4 * kEpsilon)) return;
+    fit.theta = trial_.theta;
+    fit.claims[0].objective = value;
+  }
 }
 
 Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
+  return solve(l2, std::move(start), Aim::kProof);
+}
+
+Fit QuasiNewton::solve(const Vector& l2, Matrix start, Aim aim) {
   if (start.size() || now_.theta.size() == 0) {
     l2_ = l2;
     begin(std::move(start));
@@ -148,7 +207,7 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
     change_penalty(l2);
   }
   spent_ = 0;
-  Fit fit = descend(options_, !l2.isZero(0));
+  Fit fit = descend(options_, aim, !l2.isZero(0));
   if (fit.theta.size()) return fit;
 
   now_.theta = objective_.null_model(options_.intercept);
@@ -164,12 +223,12 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
   for (double factor = typical / 30; factor > 2 && loose.max_iter > fit.iterations[0];
        factor /= 5) {
     change_penalty(factor * l2);
-    fit.iterations[0] += descend(loose, false).iterations[0];
+    fit.iterations[0] += descend(loose, Aim::kRough, false).iterations[0];
   }
   change_penalty(l2);
   Options rest = options_;
   rest.max_iter -= fit.iterations[0];
-  Fit last = descend(rest, false);
+  Fit last = descend(rest, aim, false);
   last.iterations[0] += fit.iterations[0];
   return last;
 }
@@ -181,18 +240,24 @@ void QuasiNewton::change_penalty(const Vector& l2) {
 }
 
 // Gives up, with no parameters, if `may_give_up` and the preconditioner keeps overshooting.
-Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
+Fit QuasiNewton::descend(const Options& options, Aim aim, bool may_give_up) {
   const double pass = 1 / objective_.cycle_cost(), size = double(now_.theta.size());
   const double first_allowance = std::max(kFirstAllowance, kSmallJob / pass);
   const double null_loss = objective_.null_loss(options.intercept),
                started = objective_.passes - spent_;
   const bool unpenalised = l2_.isZero(0);
+  const double hessian =
+      4 + objective_.curvature_cost(objective_.cols, objective_.exact_coupling()) * objective_.rows;
+  const double patience = patience_before_safe_newton(now_.theta.size(), hessian * pass) / pass;
   Lbfgs lbfgs(now_.theta.size(), Index(std::clamp(pass / (8 * size), 5.0, 30.0)));
   GapEstimate history;
   Matrix direction;
   Fit fit;
-  fit.converged = false;
   Index iteration = 0, age = preconditioner_ ? 1 : 0, failures = 0, polished = 0, overshoots = 0;
+  Index unresolved = 0, next_search = 0;
+  Proof proof;
+  bool last_step = false;
+  double decrement = 0, built = 0;  // the passes that the preconditioners were worth
   double effort = spent_ > 0 ? 4 : 1, gap = kInfinity, earlier_decrement = kInfinity;
   std::optional<Plan> due;
   if (!preconditioner_) {
@@ -208,6 +273,7 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
         lbfgs.clear();
       }
       rebuild(*due);
+      built += due->cost;
       due.reset();
       age = 0;
     }
@@ -215,7 +281,8 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
     const bool full = plan.structure == Structure::kFull;
     const bool newton = full && age == 0 && plan.rows == objective_.rows;
     lbfgs.apply(*preconditioner_, now_.sums.gradient, direction);
-    const double slope = inner(now_.sums.gradient, direction), decrement = std::abs(slope) / 2;
+    const double slope = inner(now_.sums.gradient, direction);
+    decrement = std::abs(slope) / 2;
     const double contraction = decrement / earlier_decrement;
     const bool trusted = newton || (full && contraction < 0.03);
     gap = trusted ? (newton ? 2 : 4) * decrement
@@ -224,31 +291,40 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
     if (decrement <= 1e-5 * allowed) gap = std::min(gap, allowed);
     gap = std::min(gap, now_.value);
     report_progress(now_.value, gap);
-    if (unpenalised && now_.value < 1e-9 * null_loss) {
-      fit.separable = true;
-      break;
-    }
-    fit.converged = gap <= allowed;
+    const bool seems_done = gap <= allowed;
     // Where steps are cheap, go on until the coefficients too have all their digits.
     const bool polish = options.tol <= kDefaultTol && gap > 1e-5 * allowed &&
                         (full ? plan.cost * pass < kSmallJob && polished < 2
                               : pass < kSmallJob && polished < 5 + iteration / 2);
-    polished += fit.converged;
-    if (fit.converged && !polish) {
-      if (unpenalised && options.refine && options.tol <= kDefaultTol && full) {
-        if (!newton && plan.cost * pass < 100 * kSmallJob && failures++ == 0) {
-          due = plan_preconditioner(objective_, kInfinity, kInfinity);
-          continue;
-        }
-        fit.separable = recedes(direction);
+    polished += seems_done;
+    const bool at_limit = iteration >= options.max_iter,
+               vanished = unpenalised && now_.value < 1e-9 * null_loss;
+    const auto concludes = [&] {
+      if (aim == Aim::kRough) return fit.converged = true;
+      const double estimate = gap;
+      proof = prove(direction, estimate, allowed);
+      gap = proof.gap;
+      fit.converged = gap <= allowed;
+      if (proof.short_step && full) return fit.converged;
+      // No short step has proved that a minimum exists.
+      if (fit.converged || (estimate <= 1e-6 * now_.value && iteration >= next_search)) {
+        next_search = iteration + 10 + iteration / 2;
+        fit.separable = !proof.unresolved && finds_separation();
       }
-      if (trusted && slope > 0 && iteration < options.max_iter && options.tol <= 1e-4) {
-        fit.theta = now_.theta - direction;  // this close, the model needs no pass to check it
-        fit.objective = now_.value - decrement;
-      }
+      return fit.converged || fit.separable;
+    };
+    proof = {};
+    if (vanished && (aim == Aim::kRough || iteration >= next_search)) {
+      next_search = iteration + 10;
+      if ((fit.separable = aim == Aim::kRough || finds_separation())) break;
+    }
+    if (seems_done && (!polish || at_limit) && concludes()) {
+      last_step = fit.converged && trusted && slope > 0 && !at_limit && options.tol <= 1e-4;
       break;
     }
-    if (iteration >= options.max_iter) break;
+    if (at_limit) break;
+    if (proof.unresolved && (l2_.minCoeff() == 0 || ++unresolved > kUnresolvedSteps)) break;
+    if ((fit.stalled = !seems_done && objective_.passes - started + built > patience)) break;
 
     const double spent = objective_.passes - started;
     Plan next = plan_preconditioner(objective_, first_allowance + 0.5 * spent, effort);
@@ -264,13 +340,14 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
             ? next.cost / 3
             : std::max({2.0, next.cost * (next.structure == Structure::kDiagonal ? 4 : 0.5),
                         (spent_ > 0 ? 0.3 : 0.75) * iteration});
-    const bool refresh = (fit.converged && full) ||
+    const bool refresh = (full && next.cost < kFreeHessian) ||
+                         (seems_done && full && (polish || proof.stale || plan.cost < 2)) ||
                          (age + 1 >= wait && (far || (iteration > 0 && remaining > next.cost + 2)));
 
-    const double length =
-        slope > 0 ? search_line(direction, slope, refresh && needs_diagonal(next)) : 0;
+    const double length = slope > 0 ? search_line(direction, slope, refresh) : 0;
     if (length == 0) {  // try better arithmetic and a better model before giving up
-      if (fit.converged || newton || ++failures > 4) break;
+      if (seems_done && polish && concludes()) break;
+      if ((newton && !single_) || ++failures > 4) break;
       if (single_) {
         single_ = objective_.use_single(false);
         evaluate(now_, true);
@@ -297,15 +374,16 @@ Fit QuasiNewton::descend(const Options& options, bool may_give_up) {
       if (!far || length < 0.5 || iteration > 6) effort *= length < 0.2 ? 4 : 2;
     }
   }
-  if (fit.theta.size() == 0) {
-    fit.theta = now_.theta;
-    fit.objective = now_.value;
-  }
+  fit.theta = now_.theta;
+  // In float32 the rows' errors are independent, and the sum is better than each.
+  const double error = single_ ? roundoff_of(Dtype::f32) : 0;
+  fit.claims[0] = {now_.value, error * now_.value, gap, null_loss,
+                   magnitudes(now_.theta, preconditioner_->sizes()).sum()};
+  if (last_step && aim == Aim::kProof) take_last_step(direction, decrement, proof, fit);
   const Plan& plan = preconditioner_->plan;
   fit.solver =
       plan.structure == Structure::kFull && plan.rows == objective_.rows ? "newton" : "lbfgs";
   spent_ = objective_.passes - started;
-  fit.gaps[0] = gap;
   fit.iterations[0] = iteration;
   return fit;
 }

@@ -5,6 +5,9 @@
 // from a sample, and wide ones a diagonal. Tall data starts from the solution on an eighth of it.
 // Where steps keep overshooting, as on the rare columns of nearly separable data, it follows a
 // path down from a stronger penalty.
+//
+// Its progress tells it when to look for a proof, and only a proof ends it: a bound from the
+// gradient, or the decrement of a short step on a Hessian that resolves every direction.
 #pragma once
 
 #include <optional>
@@ -31,22 +34,38 @@ class QuasiNewton {
     bool has_diagonal = false;
   };
 
+  // What the point's gradient and Hessian prove.
+  struct Proof {
+    double gap = kInfinity;
+    bool short_step = false;  // see kShortStep
+    bool stale = false;       // a fresh or finer Hessian might prove more
+    bool unresolved = false;  // none that is made of cross-products would
+  };
+
+  enum class Aim {
+    kRough,  // a start for another solve, which needs no proof
+    kProof,
+  };
+
+  Fit solve(const Vector& l2, Matrix start, Aim aim);
   void begin(Matrix start);
   void change_penalty(const Vector& l2);
-  Fit descend(const Options& options, bool may_give_up);
+  Fit descend(const Options& options, Aim aim, bool may_give_up);
+  Proof prove(const Matrix& direction, double estimate, double allowed);
+  bool finds_separation();
+  void take_last_step(const Matrix& direction, double decrement, const Proof& proof, Fit& fit);
   Fit solve_sample() const;
   void evaluate(Point& point, bool diagonal);
   void add_penalty(Point& point, bool diagonal) const;
   void rebuild(const Plan& plan);
-  bool needs_diagonal(const Plan& plan) const;
   double search_line(const Matrix& direction, double slope, bool diagonal);
-  bool recedes(const Matrix& direction) const;
 
   Objective& objective_;
   const Options options_;
   Vector l2_;
   Point now_, trial_;
   std::optional<Preconditioner> preconditioner_;
+  Matrix built_at_;  // where the preconditioner's curvature was taken
   bool single_ = false;
   double spent_ = 0;  // passes, on earlier stages of this solve
 };

@@ -75,10 +75,7 @@ void refine(Solution& solution, const Dataset& data, const Moments& moments, con
   Vector origin = intercept ? Vector(moments.origin.head(cols)) : Vector();
   Vector offset = moments.offset.head(cols);
   const Vector mean = moments.mean().head(cols);
-  const Vector scale = (intercept ? moments.scatter.diagonal() : moments.squares())
-                           .head(cols)
-                           .cwiseAbs()
-                           .cwiseSqrt();
+  const Vector scale = moments.squares(intercept).head(cols).cwiseAbs().cwiseSqrt();
   if (intercept && !compensated &&
       (origin.array().abs() <= 32 * scale.array() / std::sqrt(moments.weight)).all()) {
     origin.resize(0);  // near enough to zero to be read in place
@@ -86,7 +83,7 @@ void refine(Solution& solution, const Dataset& data, const Moments& moments, con
   }
   const auto loss = squared_loss(outputs);
   const bool small = data.rows.count * solution.w.size() < 20000;
-  const double enough = small ? kEpsilon : moments.single_data ? 1e-4 : 1e-8;
+  const double enough = small ? kEpsilon : data.x->single ? 1e-4 : 1e-8;
   Pass pass(data, origin, outputs);
   double earlier = kInfinity;
   for (int round = 0; round < 10; ++round) {
@@ -112,11 +109,12 @@ void refine(Solution& solution, const Dataset& data, const Moments& moments, con
             .cwiseProduct(inverse_or_zero((scale.asDiagonal() * solution.w).colwise().norm()))
             .maxCoeff();
     solution.objective = sums.totals + solution.w.cwiseAbs2().transpose().lazyProduct(l2) / 2;
+    const Vector decrease = (gradient.cwiseProduct(step).colwise().sum().transpose() +
+                             pull.cwiseAbs2() / moments.weight) /
+                            2;
+    solution.gap = (change <= enough ? 0 : 1) * decrease.cwiseAbs();
     if (!(change < earlier)) return;
-    solution.objective -= (gradient.cwiseProduct(step).colwise().sum().transpose() +
-                           pull.cwiseAbs2() / moments.weight) /
-                          2;
-    solution.objective = solution.objective.cwiseMax(0);
+    solution.objective = (solution.objective - decrease).cwiseMax(0);
     solution.w -= step;
     if (intercept) solution.intercept += step.transpose().lazyProduct(mean) - pull / moments.weight;
     if (change <= enough || change > earlier / 4) return;

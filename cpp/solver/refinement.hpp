@@ -12,6 +12,7 @@ struct Solution {
   Matrix w;
   Vector intercept;
   Vector objective;
+  Vector gap;  // where refinement stalled, the last correction that it found
   double passes = 0;
 };
 

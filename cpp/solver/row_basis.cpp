@@ -5,15 +5,6 @@
 #include "model/objective.hpp"
 
 namespace lineal {
-namespace {
-
-// Each column of `m` is a row of the source.
-std::shared_ptr<Source> transposed_source(const Matrix& m) {
-  return array_source({reinterpret_cast<const char*>(m.data()), Dtype::f64, 8, m.cols(), m.rows(),
-                       8 * m.rows(), 8});
-}
-
-}  // namespace
 
 std::unique_ptr<RowBasis> RowBasis::find(const Dataset& whole, const ColumnStatistics& statistics,
                                          Vector factors, bool intercept, Index outputs) {
@@ -34,12 +25,15 @@ std::unique_ptr<RowBasis> RowBasis::find(const Dataset& whole, const ColumnStati
   // Centring leaves one null vector. A constant column fills it, and the intercept takes its place.
   if (intercept) products.array() += basis.lift_ = products.trace() / m / m;
   basis.factor_ = Cholesky(std::move(products), 1e-7);
-  if (basis.factor_.rank() < m || !basis.factor_.clears(1e-6)) return nullptr;
+  const double eigenvalue = basis.factor_.smallest_eigenvalue();
+  if (basis.factor_.rank() < m || !(eigenvalue > 1e-6)) return nullptr;
+  basis.error_ = kSumsRoundoff / eigenvalue;
+  basis.sizes_ = statistics.sizes();
 
   basis.z_transposed_ = basis.factor_.root();
   basis.y_ = gather(*data.y, data.rows, Selection::all(data.y->cols)).transpose();
   basis.weights_ = Vector::NullaryExpr(m, [&](Index i) { return data.weight(data.rows[i]); });
-  basis.square_ = {transposed_source(basis.z_transposed_), transposed_source(basis.y_),
+  basis.square_ = {matrix_source(basis.z_transposed_, true), matrix_source(basis.y_, true),
                    Selection::all(m), data.weights ? basis.weights_.data() : nullptr};
   return result;
 }

@@ -18,6 +18,10 @@ class RowBasis {
   const Vector& factors() const { return factors_; }
   const Dataset& square() const { return square_; }
 
+  // The relative error of scores that Z gives.
+  double error() const { return error_; }
+  const Vector& sizes() const { return sizes_; }  // of X's columns
+
   // Parameters on Z that give the same scores as these do on X, and back. Each takes a pass.
   Matrix reduced(Matrix theta);
   Matrix restored(const Matrix& theta);
@@ -25,8 +29,8 @@ class RowBasis {
  private:
   std::optional<RowSpan> span_;
   Dataset square_;
-  Vector factors_, mean_;
-  double lift_ = 0;
+  Vector factors_, mean_, sizes_;
+  double lift_ = 0, error_ = 0;
   Cholesky factor_;
   Matrix z_transposed_, y_;
   Vector weights_;

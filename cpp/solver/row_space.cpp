@@ -6,6 +6,7 @@
 #include "linalg/orthogonal.hpp"
 #include "linalg/triangular.hpp"
 #include "model/objective.hpp"
+#include "solver/null_space.hpp"
 #include "solver/row_span.hpp"
 
 namespace lineal {
@@ -44,6 +45,21 @@ struct WideProblem {
     fit.theta = Matrix::Zero(targets, p + 1);
   }
 
+  // `error` is the relative error of the dual solution, or 0 if the objectives were evaluated.
+  void claim(const char* solver, const Vector& objectives, double error) {
+    const Vector sizes = magnitudes(fit.theta, statistics.sizes());
+    fit.claims.clear();
+    for (Index t = 0; t < targets; ++t) {
+      const double null_loss = y.col(t).squaredNorm() / 2;
+      fit.claims.push_back({.objective = objectives[t],
+                            .doubt = error * (objectives[t] + error * null_loss),
+                            .null_loss = null_loss,
+                            .magnitude = sizes[t]});
+    }
+    fit.solver = solver;
+    fit.converged = true;
+  }
+
   // Whether float32 holds the products' terms, and saves more than refinement costs. Singular
   // values come from the products, and must be as precise as the data.
   bool suits_single(const Vector& factors) const {
@@ -79,6 +95,9 @@ struct WideProblem {
       system += (system.trace() / m / statistics.weight * root).lazyProduct(root.transpose());
     }
     if (penalised) system.diagonal().array() += 1;
+    // The factor is of the scaled system, and a short row's error is larger in a long one.
+    const double shortest = (root.array() > 0).select(system.diagonal(), kInfinity).minCoeff();
+    double error = shortest > 0 ? std::sqrt(system.diagonal().maxCoeff() / shortest) : 1;
     const Cholesky factor(std::move(system), 1e-11);
     const double eigenvalue = factor.smallest_eigenvalue();
     if (!factor.dependent().empty() || eigenvalue < (single ? 1e-4 : 1e-10)) return false;
@@ -87,7 +106,7 @@ struct WideProblem {
     RowSpan span(data, statistics, options.intercept, targets);
     Matrix dual = Matrix::Zero(m, targets), residual = y;
     const double enough = single && data.x->single ? 1e-7 : 1e-11;
-    for (double error = 1;;) {
+    for (;;) {
       const Matrix step = factor.solve(residual);
       dual += step;
       fit.theta += span.combination(root.asDiagonal() * step, factors);
@@ -96,26 +115,39 @@ struct WideProblem {
       residual = y - double(penalised) * dual - root.asDiagonal() * span.scores(fit.theta);
       ++fit.passes;
     }
-    fit.objective = penalised ? flat(dual).dot(flat(y)) / 2 : 0;
-    fit.solver = "dual-cholesky";
+    claim("dual-cholesky", double(penalised) / 2 * dual.cwiseProduct(y).colwise().sum(), error);
     return true;
   }
 
+  Matrix read(const Indices& columns) const {
+    return root.asDiagonal() *
+           gather(*data.x, data.rows, Selection::of(columns), data_or_null(mean));
+  }
+
+  Rounding rounding_of(const Matrix& x, const Indices& columns) const {
+    return {x.colwise().norm(), statistics.sizes().cwiseProduct(roundoffs(*data.x))(columns),
+            kSumsRoundoff};
+  }
+
   // An orthonormal basis of the span of x's columns, with rank decided on equilibrated columns.
-  Matrix column_space(const Matrix& x, const Indices& columns) const {
-    const Vector norm = x.colwise().norm();
-    Matrix transposed = inverse_or_zero(norm).asDiagonal() * x.transpose(), r = Matrix::Zero(m, m);
+  Matrix column_space(const Matrix& x, const Rounding& rounding) const {
+    if (x.cols() == 0) return Matrix(m, 0);
+    const Vector unscale = inverse_or_zero(rounding.scale);
+    Matrix transposed = unscale.asDiagonal() * x.transpose(), r = Matrix::Zero(m, m);
     for (Index at = 0; at < transposed.rows(); at += 256) {
       absorb_rows(r, transposed.middleRows(at, std::min<Index>(256, transposed.rows() - at)));
     }
-    double offsets = 0;  // rounding of the stored values grows with their distance from zero
-    for (Index j : columns) {
-      if (options.intercept) offsets += std::min(mean[j] * mean[j] / statistics.variance[j], 1e16);
-    }
     const Svd parts = svd(r);
-    const double noise =
-        kEpsilon * (32 * std::sqrt(double(columns.size())) + 2 * std::sqrt(offsets));
-    return parts.v.leftCols((parts.values.array() > noise).count());
+    Indices kept;
+    for (Index i = 0; i < m && parts.values[i] > kSumsRoundoff * std::sqrt(double(x.cols())); ++i) {
+      const double sigma = parts.values[i];
+      if (!rounding.clears(sigma)) {
+        const Vector v = flat(inner_products(x, parts.v.col(i))).cwiseProduct(unscale.cwiseAbs2());
+        if (sigma <= rounding.noise(v / sigma)) continue;
+      }
+      kept.push_back(i);
+    }
+    return parts.v(Eigen::all, kept);
   }
 
   // The w of least norm with A' w = c.
@@ -127,38 +159,54 @@ struct WideProblem {
     return multiply(qr.q, ordered);
   }
 
-  void by_svd(const Vector& factors, const Indices& bound, const Indices& free) {
+  void by_svd(const Indices& bound, const Indices& free, bool safely) {
     require_memory(48.0 * m * double(bound.size() + free.size()), "The SVD of the data");
-    const auto read = [&](const Indices& columns) {
-      return Matrix(root.asDiagonal() *
-                    gather(*data.x, data.rows, Selection::of(columns), data_or_null(mean)));
-    };
     const Matrix x = read(bound), x_free = read(free);
-    const Matrix free_space = free.empty() ? Matrix(m, 0) : column_space(x_free, free);
-    Matrix residual = y;
-    if (!bound.empty()) {  // what the free columns can fit is projected out of the others
-      const Matrix rest = x - multiply(free_space, inner_products(free_space, x));
-      const Matrix space = column_space(rest, bound);
-      const Index rank = space.cols(), count = Index(bound.size());
-      const Vector scale = factors(bound).cwiseSqrt();
+    const Rounding rounding = rounding_of(x, bound), free_rounding = rounding_of(x_free, free);
+    // What the free columns can fit is projected out of the others.
+    const Matrix free_space = column_space(x_free, free_rounding);
+    const auto beyond_free = [&](const Matrix& a) {
+      return Matrix(a - multiply(free_space, inner_products(free_space, a)));
+    };
+    const Matrix rest = beyond_free(x), target = beyond_free(y),
+                 space = column_space(rest, rounding);
+    const Matrix projected = inner_products(space, target);
+    const Vector unexplained = (target - multiply(space, projected)).colwise().squaredNorm() / 2;
+    const Index rank = space.cols(), count = Index(bound.size());
+
+    // The least norm in the user's units may lean on the rounding of the largest columns. Then the
+    // penalty is raised to the level of rounding, and free columns are equilibrated.
+    Vector objectives;
+    for (bool damped = safely;; damped = true) {
+      const Vector floor = double(damped) * (rounding.sums * rounding.scale + rounding.error);
+      const Vector scale = (l2(bound) + floor.cwiseAbs2()).cwiseSqrt().cwiseInverse();
+      const Vector free_scale =
+          damped ? inverse_or_zero(free_rounding.scale) : Vector::Ones(free.size());
       Matrix a(count + rank, rank);
       a << scale.asDiagonal() * inner_products(rest, space), Matrix::Identity(rank, rank);
-      const Matrix target = y - multiply(free_space, inner_products(free_space, y));
-      const Matrix scaled = least_norm(a, inner_products(space, target)).topRows(count);
-      const Matrix w = scale.asDiagonal() * scaled;
+      const Matrix shortest = least_norm(a, projected),
+                   w = scale.asDiagonal() * shortest.topRows(count);
+      Matrix residual = y - multiply(x, w);
+      const Matrix w_free = free_scale.asDiagonal() *
+                            least_norm(free_scale.asDiagonal() * inner_products(x_free, free_space),
+                                       inner_products(free_space, residual));
+      residual -= multiply(x_free, w_free);
       fit.theta(Eigen::all, bound) = w.transpose();
-      fit.objective = scaled.squaredNorm() / 2;
-      residual -= multiply(x, w);
+      fit.theta(Eigen::all, free) = w_free.transpose();
+      objectives =
+          (residual.colwise().squaredNorm().transpose() + w.cwiseAbs2().transpose() * l2(bound)) /
+          2;
+      bool harmless = true;
+      for (Index t = 0; t < targets && !damped; ++t) {
+        const double least = unexplained[t] + shortest.col(t).squaredNorm() / 2;
+        const double noise = rounding.stored(w.col(t)) + free_rounding.stored(w_free.col(t));
+        harmless &= objectives[t] - least + rounding_cost(noise, least, m) <=
+                    unchanged_fit(least, y.col(t).squaredNorm() / 2, roundoffs(*data.x).maxCoeff());
+      }
+      if (harmless) break;
     }
-    if (!free.empty()) {
-      const Matrix w =
-          least_norm(inner_products(x_free, free_space), inner_products(free_space, residual));
-      fit.theta(Eigen::all, free) = w.transpose();
-      residual -= multiply(x_free, w);
-    }
-    fit.objective += residual.squaredNorm() / 2;
+    claim("svd", objectives, 0);
     fit.rank = free_space.cols();
-    fit.solver = "svd";
     ++fit.passes;
   }
 };
@@ -174,7 +222,7 @@ RowProducts ridge_row_products(const Dataset& data, const ColumnStatistics& stat
 
 std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistics& statistics,
                                       const Vector& l2, const Options& options, RowProducts& known,
-                                      bool alone) {
+                                      bool alone, bool safely) {
   WideProblem problem{data, statistics, l2, options};
   problem.read_targets();
   Indices bound, free;
@@ -185,11 +233,12 @@ std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistic
   }
   const bool mixed = problem.penalised && !free.empty();
   const bool single = alone && known.factors.size() == 0 && problem.suits_single(factors);
-  if (mixed || !((single && problem.by_cholesky(factors, known, true)) ||
-                 problem.by_cholesky(factors, known, false))) {
+  if (mixed || safely ||
+      !((single && problem.by_cholesky(factors, known, true)) ||
+        problem.by_cholesky(factors, known, false))) {
     const double copy = double(problem.m) * double(bound.size() + free.size());
-    if (data.x->sparse() && copy > 1e6 && options.method != Method::kSvd) return {};
-    problem.by_svd(factors, bound, free);
+    if (data.x->sparse() && copy > 1e6 && options.method != Method::kSvd && !safely) return {};
+    problem.by_svd(bound, free, safely);
   }
   problem.fit.theta.col(problem.p) = problem.y_mean;
   move_origin(problem.fit.theta, problem.mean, -1);

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "data/moments.hpp"
+#include "data/statistics.hpp"
 #include "solver/solver.hpp"
 
 namespace lineal {
@@ -22,8 +22,9 @@ RowProducts ridge_row_products(const Dataset& data, const ColumnStatistics& stat
 
 // Cholesky with refinement where that is reliable, else the SVD of a dense copy. Gives nothing for
 // sparse data that would need a large copy. `alone` tells that no other solve is known to follow.
+// `safely` takes the SVD of a copy in any case, and leaves the norm least on equilibrated columns.
 std::optional<Fit> solve_in_row_space(const Dataset& data, const ColumnStatistics& statistics,
                                       const Vector& l2, const Options& options, RowProducts& known,
-                                      bool alone);
+                                      bool alone, bool safely);
 
 }  // namespace lineal

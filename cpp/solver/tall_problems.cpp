@@ -11,12 +11,17 @@ class MomentProblem final : public CompositeProblem {
  public:
   MomentProblem(const Moments& moments, std::shared_ptr<const Matrix> products, Index target,
                 bool centred)
-      : products_(std::move(products)), y_(moments.cols + target) {
+      : products_(std::move(products)),
+        y_(moments.cols + target),
+        error_(error_of_products(moments)) {
     cols = moments.cols;
     intercept = false;
-    curvature = products_->diagonal().head(cols + 1);
+    roundoff = moments.roundoff;
+    total_curvature = moments.weight;
+    curvature.resize(cols + 1);
+    curvature << products_->diagonal(), moments.weight;
     null_model = Matrix::Zero(1, cols + 1);
-    null_loss = (*products_)(y_, y_) / 2;
+    null_loss = moments.squares(centred)[y_] / 2;
     if (centred) {
       shift = moments.mean().head(cols);
       null_model(0, cols) = moments.mean()[y_];
@@ -32,6 +37,18 @@ class MomentProblem final : public CompositeProblem {
     }
     const double change = flat(theta).head(cols).dot(flat(gradient).head(cols) - with_target) / 2;
     return std::max(0.0, null_loss + change);
+  }
+
+  Matrix products(const Matrix&, const Indices& columns) override {
+    Matrix result = Matrix::Zero(columns.size() + 1, columns.size() + 1);
+    result.topLeftCorner(columns.size(), columns.size()) = principal_part(*products_, columns);
+    return result;
+  }
+
+  double hessian_cycles(Index size) const override { return double(cols) * size * size / 4; }
+
+  double doubt(const Matrix& theta) const override {
+    return error_ * (null_loss + flat(theta).head(cols).cwiseAbs2().dot(curvature.head(cols)) / 2);
   }
 
   // Most of the products are cheaper to use in place than to copy.
@@ -55,6 +72,7 @@ class MomentProblem final : public CompositeProblem {
  private:
   std::shared_ptr<const Matrix> products_;
   const Index y_;
+  const double error_;
 };
 
 class PassProblem final : public CompositeProblem {
@@ -65,6 +83,7 @@ class PassProblem final : public CompositeProblem {
     quadratic = objective_->loss->is_quadratic();
     intercept = has_intercept;
     shift = objective_->shift;
+    roundoff = objective_->roundoff;
     first_entrants = 160;
     cheap = 1 / objective_->cycle_cost() < kSmallJob;
     if (quadratic) {
@@ -78,14 +97,16 @@ class PassProblem final : public CompositeProblem {
 
   double evaluate(const Matrix& theta, Selection, Matrix& gradient) override {
     const double before = objective_->passes;
-    const bool first = curvature.size() == 0;
     objective_->use_single(false);
-    objective_->evaluate(
-        theta, Pass::kGradient | (first || (sampled_ && !quadratic) ? Pass::kDiagonal : 0), sums_);
+    // Away from the null model, cross-entropy's curvature is no bound on what it will be.
+    if (curvature.size() == 0 && !quadratic && theta != null_model) bound_curvature();
+    const bool first = curvature.size() == 0, diagonal = first || (sampled_ && !quadratic);
+    objective_->evaluate(theta, Pass::kGradient | (diagonal ? Pass::kDiagonal : 0), sums_);
     passes += objective_->passes - before;
     if (first) {
       if (!(sums_.second.array() < 1e300).all()) throw NonFinite();
       curvature = flat(sums_.second);
+      total_curvature = curvature[cols];
       mean = flat(sums_.first).head(cols) *
              (intercept && curvature[cols] > 0 ? 1 / curvature[cols] : 0);
       curvature.head(cols) = (curvature.head(cols) - curvature[cols] * mean.cwiseAbs2())
@@ -115,13 +136,13 @@ class PassProblem final : public CompositeProblem {
         std::max(16.0 * (n + outputs), 0.5 / objective_->curvature_cost(selected.count, coupling));
     sampled_ = sampled_ && !quadratic && objective_->local() && wanted < 0.6 * objective_->rows;
     const double before = objective_->passes;
-    auto products = quadratic ? std::vector{constant_products(theta, columns)}
-                              : objective_->curvature(theta, selected, coupling,
-                                                      sampled_ ? Index(wanted) : objective_->rows);
+    auto sums = quadratic ? std::vector{constant_products(theta, columns)}
+                          : objective_->curvature(theta, selected, coupling,
+                                                  sampled_ ? Index(wanted) : objective_->rows);
     passes += objective_->passes - before;
-    if (sampled_) mend_rare_columns(products, coupling, selected, sums_);
-    Matrix hessian = assemble_hessian(products, coupling, outputs, local);
-    products.clear();
+    if (sampled_) mend_rare_columns(sums, coupling, selected, sums_);
+    Matrix hessian = assemble_hessian(sums, coupling, outputs, local);
+    sums.clear();
 
     const Intercepts free(double(intercept) * hessian.bottomRightCorner(outputs, outputs),
                           hessian.bottomLeftCorner(outputs, n), gradient.col(cols));
@@ -138,9 +159,30 @@ class PassProblem final : public CompositeProblem {
     return descent;
   }
 
+  Matrix products(const Matrix& theta, const Indices& columns) override {
+    if (quadratic && known_products_.size() && std::ranges::includes(known_, columns)) {
+      return constant_products(theta, columns);
+    }
+    ++passes;
+    return pooled_curvature(*objective_, theta, columns);
+  }
+
+  double hessian_cycles(Index size) const override {
+    const double per_row =
+        objective_->curvature_cost(std::min(size, cols), objective_->exact_coupling());
+    return (objective_->local() ? 4 + per_row * objective_->rows : 0) / objective_->cycle_cost();
+  }
+
   void sharpen() override { effort_ *= 3; }
 
  private:
+  void bound_curvature() {
+    const ColumnStatistics& statistics = objective_->statistics();
+    mean = double(intercept) * (shift.size() ? statistics.mean - shift : statistics.mean);
+    curvature = curvature_bounds(statistics, *objective_->loss, intercept);
+    total_curvature = curvature[cols];
+  }
+
   // Squared loss has one Hessian, which is read again only for new columns: and for all at once
   // when the set is well on its way there.
   Matrix constant_products(const Matrix& theta, const Indices& columns) {
@@ -169,6 +211,19 @@ class PassProblem final : public CompositeProblem {
 };
 
 }  // namespace
+
+Vector curvature_bounds(const ColumnStatistics& statistics, const Loss& loss, bool intercept) {
+  Vector squares(statistics.mean.size() + 1);
+  squares << statistics.variance + double(!intercept) * statistics.mean.cwiseAbs2(), 1;
+  return statistics.weight * loss.curvature_bound() * squares;
+}
+
+Matrix pooled_curvature(Objective& objective, const Matrix& theta, const Indices& columns) {
+  const std::vector<Matrix> parts =
+      objective.curvature(theta, Selection::of(columns), Coupling::kEachOutput, objective.rows);
+  return std::accumulate(parts.begin() + 1, parts.end(), parts[0],
+                         [](Matrix sum, const Matrix& part) { return sum += part; });
+}
 
 void set_null_regression(CompositeProblem& problem, const Dataset& data) {
   const ColumnStatistics y = column_statistics({data.y, nullptr, data.rows, data.weights});

@@ -1,6 +1,7 @@
 // Composite problems on tall data, whose models are Gram matrices: no column is ever copied.
 #pragma once
 
+#include "data/moments.hpp"
 #include "solver/working_set.hpp"
 
 namespace lineal {
@@ -13,6 +14,12 @@ std::unique_ptr<CompositeProblem> moment_problem(const Moments& moments,
 // Any loss, with a pass for each gradient and the working set's Hessian from a sample of rows.
 std::unique_ptr<CompositeProblem> pass_problem(std::shared_ptr<Objective> objective,
                                                bool intercept);
+
+// See CompositeProblem::curvature.
+Vector curvature_bounds(const ColumnStatistics& statistics, const Loss& loss, bool intercept);
+
+// See CompositeProblem::products.
+Matrix pooled_curvature(Objective& objective, const Matrix& theta, const Indices& columns);
 
 // The null model and its loss, for squared loss of the data's one target.
 void set_null_regression(CompositeProblem& problem, const Dataset& data);

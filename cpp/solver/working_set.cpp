@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "kernels/sparse.hpp"
+#include "solver/safe_newton.hpp"
 
 namespace lineal {
 namespace {
@@ -136,11 +137,74 @@ DualityGap CompositeProblem::gap(const Penalty& penalty, Selection columns) cons
   return result;
 }
 
-Fit CompositeProblem::result(const Penalty& penalty) const {
-  Fit fit;
-  fit.theta = point.theta;
-  move_origin(fit.theta, shift, -1);
-  fit.objective = point.loss + penalty.value(point.theta);
+Matrix CompositeProblem::solution() const {
+  Matrix theta = point.theta;
+  move_origin(theta, shift, -1);
+  return theta;
+}
+
+double CompositeProblem::size_of(Index j) const {
+  const double centre = (shift.size() ? shift[j] : 0) + (mean.size() ? mean[j] : 0);
+  return std::sqrt(curvature[j] + total_curvature * centre * centre);
+}
+
+// An error n in a gradient changes the objective by n w, which a firm penalty keeps small. Of the
+// other columns, the loose ones, only their conditioning can tell what it hides.
+double CompositeProblem::hidden_gap(const Penalty& penalty, double allowed) {
+  constexpr Index kMostLoose = 2000;
+  constexpr double kResolved = 1e-11, kAssumedEigenvalue = 1e-14;
+  const double rounding = noise(point.theta), value = point.loss + penalty.value(point.theta);
+  const double share = 0.1 * std::max(allowed / value, kDefaultTol);
+  Indices loose;
+  double decrement = 0;  // as if the loose columns were orthogonal
+  for (Index j = 0; j < cols; ++j) {
+    const double squared = rounding * rounding * curvature[j], l1 = share * penalty.l1[j];
+    if (squared <= l1 * l1 || squared * cols <= share * value * penalty.l2[j]) continue;
+    const Shrinkage shrinkage = penalty[j];
+    const double noise = std::sqrt(squared), before = decrement;
+    for (Index k = 0; k < point.theta.rows(); ++k) {
+      const double w = point.theta(k, j), gradient = point.gradient(k, j);
+      if (w == 0 && shrinkage.pull(gradient) + noise < shrinkage.l1) continue;
+      const double error = noise + (penalty.is_free(j) ? shrinkage.steepness(w, gradient) : 0);
+      decrement += error * error / curvature[j];
+    }
+    if (decrement > before) loose.push_back(j);
+  }
+  const Index n = std::ssize(loose);
+  if (n == 0) return 0;
+  if (n > kMostLoose) return decrement / kAssumedEigenvalue;
+  if (loose != loose_ || !quadratic) {
+    const Matrix all = products(point.theta, loose_ = loose);
+    loose_products_ = all.topLeftCorner(n, n);
+    if (intercept && all(n, n) > 0)
+      loose_products_ -= all.col(n).head(n) * all.row(n).head(n) / all(n, n);
+  }
+  Matrix hessian = loose_products_;
+  hessian.diagonal() += penalty.l2(loose);
+  const Rounding stored{
+      hessian.diagonal().cwiseMax(0).cwiseSqrt(),
+      Vector::NullaryExpr(n, [&](Index c) { return roundoff[loose[c]] * size_of(loose[c]); }),
+      kSumsRoundoff};
+  const double flattening = hessian.diagonal().cwiseQuotient(curvature(loose)).minCoeff();
+  const Cholesky factor(std::move(hessian), kResolved);
+  const double eigenvalue = factor.smallest_eigenvalue();
+  const bool resolved =
+      factor.rank() == n && eigenvalue > kResolved && stored.clears(std::sqrt(eigenvalue));
+  return resolved ? decrement / (eigenvalue * flattening) : kInfinity;
+}
+
+Fit CompositeProblem::result(const Penalty& penalty, double gap, bool reached, double allowed) {
+  Fit fit{.theta = solution(), .solver = name};
+  Claim& claim = fit.claims[0];
+  claim = {point.loss + penalty.value(point.theta), doubt(point.theta), gap, null_loss};
+  for_each_nonzero(fit.theta.data(), fit.theta.rows() * cols, [&](Index at) {
+    claim.magnitude += std::abs(fit.theta.data()[at]) * size_of(at / fit.theta.rows());
+  });
+  // No objective is negative.
+  fit.converged =
+      reached && (claim.objective + claim.doubt <= allowed ||
+                  hidden_gap(penalty, allowed) <= std::max(allowed, kDefaultTol * claim.objective));
+  if (reached && !fit.converged) claim.gap = claim.objective;
   return fit;
 }
 
@@ -168,7 +232,9 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
   Selection columns = Selection::all(cols);
   double value = now.loss + penalty.value(now.theta), gap = kInfinity, best_gap = kInfinity;
   Index epochs = 0, idle = 0, polished = 0;
-  bool converged = false;
+  bool converged = false, was_reached = false;
+  double spent = 0,
+         patience = kInfinity;  // cycles of coordinate descent, and how many more it gets
   double promised = kInfinity;  // the gap, by the last subproblem
   problem.caution = std::min(1.0, 1.5 * problem.caution);
   for (Index step = 0;; ++step) {
@@ -185,7 +251,7 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
     const bool exact = options.tol <= kDefaultTol * (problem.cheap && options.refine ? 100 : 1);
     const bool polish = exact && problem.cheap && gap > 1e-3 * allowed && polished < 2;
     polished += converged;
-    if ((converged && !polish) || epochs >= options.max_iter || idle > 8) break;
+    if ((converged && !polish) || epochs >= options.max_iter || idle > 8 || patience < 0) break;
     if (step > 0 && gap < 1e-2 * value && dual.is_certified() && problem.may_screen) {
       if (columns.is_range()) {
         unscreened.resize(cols);
@@ -206,6 +272,10 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
       problem.caution = std::max(1e-4, problem.caution * std::max(0.1, 0.5 * promised / gap));
     }
     if (settled && step > 0 && gap > 0.2 * earlier_gap) problem.sharpen();
+    // On correlated columns each coordinate looks optimal in its turn, long before all of them are.
+    if (was_reached && !problem.quadratic && gap > 0.5 * earlier_gap) {
+      problem.caution = std::max(1e-6, 0.1 * problem.caution);
+    }
     const double share = !settled            ? 0.05
                          : problem.quadratic ? 0
                                              : std::clamp(gap / value, 1e-3, 0.05);
@@ -220,7 +290,7 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
                           .loss = now.loss,
                           .quadratic = problem.quadratic,
                           .target = target * (settled ? problem.caution : 1) * std::pow(0.1, idle),
-                          .max_epochs = std::min<Index>(options.max_iter - epochs, 2000),
+                          .max_epochs = std::min<Index>(options.max_iter - epochs, 500),
                           .rough = !settled,
                           .exact = settled && exact};
     if (step == 0) {
@@ -240,8 +310,11 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
     };
     const Vector old_intercepts = now.theta.col(cols);
     Vector intercepts = old_intercepts;
-    epochs += std::max<Index>(
-        1, problem.improve(now.theta, now.gradient, set, subproblem, intercepts).epochs);
+    const Descent descent = problem.improve(now.theta, now.gradient, set, subproblem, intercepts);
+    epochs += std::max<Index>(1, descent.epochs);
+    spent += descent.cycles;
+    patience = patience_before_safe_newton(chosen, problem.hessian_cycles(chosen)) - spent;
+    was_reached = settled && descent.reached;
 
     const double old_penalty = penalty_at(before), old_value = value;
     const double promise = pick(now.gradient, set).dot(subproblem.w - before) +
@@ -263,11 +336,9 @@ Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
     }
     idle = old_value - value > 1e-13 * old_value + 16 * kEpsilon * problem.null_loss ? 0 : idle + 1;
   }
-  Fit fit = problem.result(penalty);
-  fit.solver = problem.name;
-  fit.gaps[0] = gap;
+  Fit fit = problem.result(penalty, gap, converged, options.allowed_gap(value, problem.null_loss));
   fit.iterations[0] = epochs;
-  fit.converged = converged;
+  fit.stalled = gap > 1e-4 * value;
   problem.stale = !columns.is_range();
   return fit;
 }

@@ -23,6 +23,8 @@ class CompositeProblem {
   Vector curvature;  // a bound for each centred column, and then the intercept
   Matrix null_model;
   double null_loss = 0;
+  Vector roundoff;             // Source::roundoff of each column
+  double total_curvature = 0;  // a bound, of all rows
   double passes = 0;
   Index first_entrants = 64;  // the most that join an empty working set at once
   bool cheap = true;          // evaluate() is a small job
@@ -40,6 +42,15 @@ class CompositeProblem {
   virtual Descent improve(const Matrix& theta, const Matrix& gradient,
                           const std::vector<Coordinate>& coordinates, Subproblem& subproblem,
                           Vector& intercepts) = 0;
+
+  // The cross-products of [columns 1], weighted by the rows' curvature at theta.
+  virtual Matrix products(const Matrix& theta, const Indices& columns) = 0;
+
+  // A rough count for the exact Hessian of a working set, with the passes of a Newton step.
+  virtual double hessian_cycles(Index size) const = 0;
+
+  // See Claim::doubt.
+  virtual double doubt(const Matrix& /*theta*/) const { return 0; }
 
   // A hint that the last model predicted the loss badly.
   virtual void sharpen() {}
@@ -64,21 +75,26 @@ class CompositeProblem {
   // The gap at `point`.
   DualityGap gap(const Penalty& penalty, Selection columns) const;
 
-  // The fit at `point`.
-  Fit result(const Penalty& penalty) const;
+  // The fit at `point`, whose gap is `gap`. It has converged if `reached` says that the gap is
+  // small enough, and what the gap forgave as rounding cannot hide another.
+  Fit result(const Penalty& penalty, double gap, bool reached, double allowed);
+
+  // `point` in the user's coordinates.
+  Matrix solution() const;
 
   // See Solver::strongest_l1.
   double strongest_l1(const Penalty& shape);
+
+ private:
+  double size_of(Index column) const;  // its norm about zero
+  double hidden_gap(const Penalty& penalty, double allowed);
+
+  Indices loose_;
+  Matrix loose_products_;
 };
 
 // Goes on from problem.point.
 Fit solve_by_working_sets(CompositeProblem& problem, const Penalty& penalty,
                           const Options& options);
-
-inline Vector pick(const Matrix& from, const std::vector<Coordinate>& coordinates) {
-  return Vector::NullaryExpr(coordinates.size(), [&](Index i) {
-    return from(coordinates[i].output, coordinates[i].column);
-  });
-}
 
 }  // namespace lineal

@@ -1,5 +1,6 @@
 """What all estimators share: prediction, and the stored form of a fitted model."""
 
+from copy import deepcopy
 from functools import cache
 from inspect import signature
 from time import perf_counter
@@ -10,8 +11,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lineal import _parameters, _scores, _targets
-from lineal._features import Features, explain_non_finite, is_dask, is_readable, read_features
+from lineal import _parameters, _scores, _stored, _targets
+from lineal._features import Features, as_table, explain_non_finite, is_dask, is_readable, read_features
 from lineal._native import core
 from lineal._report import FitReport
 from lineal._threads import thread_count
@@ -21,7 +22,8 @@ from lineal._types import Array, Data, Floats
 SCORES, PROBABILITIES, LOG_PROBABILITIES, CLASS_PLACE = range(4)
 CLASS = 4  # the label in that place
 
-FORMAT_VERSION = 1
+# Fitted attributes that only some fits set.
+_OCCASIONAL = ("feature_names_in_", "_mixed_labels_", "rank_", "_spectrum_", "path_", "cv_results_")
 
 
 class RowView(NamedTuple):
@@ -46,20 +48,21 @@ class LinearModel(BaseEstimator):
         del self.__dict__["self"]
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {k: v.state() if isinstance(v, (core.Moments, core.Stream)) else v for k, v in self.__dict__.items()}
-        state.pop("_checked", None)
-        return state | {"_lineal_format": FORMAT_VERSION}
+        return _stored.to_state(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop("_lineal_format")
-        if version > FORMAT_VERSION:
-            raise ValueError(f"This model was saved in format {version}, by a newer lineal. Upgrade to load it.")
-        if state.get("_moments") is not None:
-            state["_moments"] = core.Moments(state["_moments"])
-        if state.get("_stream") is not None:
-            state["_stream"] = core.Stream(**state["_stream"])
-        self.__dict__.update(state)
+        self.__dict__.update(_stored.from_state(state))
+
+    # A copy stays in this process, so unlike a pickle it may keep the sums that `fit` left.
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__dict__.update(_stored.from_state(deepcopy(_stored.to_state(self.__dict__, with_sums=True), memo)))
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coef_" in self.__dict__
@@ -85,7 +88,9 @@ class LinearModel(BaseEstimator):
         fitted["n_features_in_"] = features.cols
         if (names := features.text_names) is not None:
             fitted["feature_names_in_"] = names
-        kept = {k: v for k, v in self.__dict__.items() if not k.endswith("_") or k.endswith("__")}
+        elif (labels := features.mixed_labels) is not None:
+            fitted["_mixed_labels_"] = labels
+        kept = {k: v for k, v in self.__dict__.items() if k not in _OCCASIONAL}
         self.__dict__ = kept | fitted
         return self
 
@@ -114,9 +119,11 @@ class LinearModel(BaseEstimator):
     def _check_like_fit(self, X: Data, features: Features) -> None:
         """Raises or warns, in scikit-learn's words, if the columns are not those of the fit."""
         names = self.__dict__.get("feature_names_in_")
-        same = features.names is None if names is None else features.names == names.tolist()
-        if not same:
-            validate_data(self, X, reset=False, skip_check_array=True)
+        if features.names is not None and (labels := self.__dict__.get("_mixed_labels_")) is not None:
+            if labels != features.mixed_labels:
+                raise ValueError(f"X must have the columns of the fit, in the same order: {', '.join(labels)}.")
+        elif features.text_names is not None if names is None else features.names != names.tolist():
+            validate_data(self, as_table(X), reset=False, skip_check_array=True)
         expected = self.__dict__.get("n_features_in_", features.cols)
         if features.cols != expected:
             raise ValueError(
@@ -182,13 +189,14 @@ def _checked_parameters(kind: Any) -> list[tuple[str, Any, _parameters.Rule]]:
     return [(name, parameters[name].default, rule) for name, rule in kind._rules.items() if name in parameters]
 
 
-def split_theta(theta: Floats, features: Features) -> tuple[Array, Array]:
-    """`coef_` and `intercept_` in X's precision, laid out as the kernels read them for such an X."""
-    dtype = np.float32 if features.single else np.float64
-    if features.single and np.abs(theta).max() > np.finfo(np.float32).max:
-        dtype = np.float64
-    coef = theta[:, :-1].astype(dtype, order="F" if features.is_sparse else "C")
-    return features.widened(coef), theta[:, -1].astype(dtype)
+def in_precision_of(features: Features, theta: Floats) -> Array:
+    """As float32 if X is, and that can hold the values."""
+    return theta.astype(np.float32) if features.single and np.abs(theta).max() < np.finfo(np.float32).max else theta
+
+
+def split_theta(theta: Array, features: Features) -> tuple[Array, Array]:
+    """`coef_` and `intercept_`, laid out as the kernels read them for such an X."""
+    return features.widened(theta[:, :-1].copy(order="F" if features.is_sparse else "C")), theta[:, -1].copy()
 
 
 class Regressor(RegressorMixin, LinearModel):
@@ -245,11 +253,21 @@ class Classifier(ClassifierMixin, SparseCoefficients):
         """The accuracy of the predictions."""
         return self._score(X, y, sample_weight)
 
+    def _check_threshold(self, classes: int) -> None:
+        if self.threshold == 0.5:
+            return
+        _parameters.check(type(self).__name__, "threshold", self.threshold, self._rules["threshold"])
+        if classes != 2 or not hasattr(self, "predict_proba"):
+            reason = f"there are {classes} classes" if classes != 2 else "this loss gives none"
+            raise ValueError(
+                f"threshold cuts the probability of the second of two classes, and {reason}. Leave it 0.5."
+            )
+
     def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:
         if response == CLASS:
             return self.classes_.take(self._respond_to(source, CLASS_PLACE, threads))
-        if response == CLASS_PLACE and self.threshold != 0.5 and len(self.classes_) == 2:
-            _parameters.check(type(self).__name__, "threshold", self.threshold, self._rules["threshold"])
+        if response == CLASS_PLACE and self.threshold != 0.5:
+            self._check_threshold(len(self.classes_))
             positive = self._respond_to(source, PROBABILITIES, threads)[:, 1] > np.float64(self.threshold)
             return positive.astype(np.intp)
         return core.predict(source, self._dense_coef(), self.intercept_, response, self._one_vs_rest, True, threads)

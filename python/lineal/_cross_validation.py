@@ -5,16 +5,19 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from inspect import signature
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn import get_config
 from sklearn.metrics import get_scorer
+from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from lineal import _folds, _report, _scores
 from lineal._base import LinearModel, RowView
 from lineal._exact import ExactModel
-from lineal._features import is_dask
+from lineal._features import as_table, is_dask
 from lineal._folds import Fold
 from lineal._solving import Result, Solvers
 from lineal._training import LocalRows, Rows, read_regression
@@ -59,20 +62,64 @@ class Search:
         return ratio, place
 
 
+@dataclass
+class Routed:
+    """The metadata of one `fit`, by where it goes. Without a `scorer`'s own, scores are weighted as the rows are."""
+
+    splitter: dict[str, Any]
+    scorer: dict[str, Any] | None = None
+
+    def for_scorer(self, rows: LocalRows, accepts_weights: bool = True) -> dict[str, Any]:
+        if self.scorer is None:
+            return {"sample_weight": rows.own_weights()} if rows.weights is not None and accepts_weights else {}
+        return {
+            name: _safe_indexing(value, rows.indices)
+            if rows.indices is not None and np.shape(value)[:1] == (rows.features.rows,)
+            else value
+            for name, value in self.scorer.items()
+        }
+
+
 class CrossValidated(LinearModel):
     cv: Any
     rule: str
     verbose: bool | int
+    scoring: Any = None
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}  # the splitter asks for them itself
+
+    def get_metadata_routing(self) -> Any:
+        """Routes the metadata of `fit` to the splitter, and to a scorer that is not given by name."""
+        router = MetadataRouter(owner=self).add_self_request(self)
+        if hasattr(self.cv, "split"):
+            router.add(splitter=check_cv(self.cv), method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        if hasattr(self.scoring, "get_metadata_routing"):
+            router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+        return router
+
+    def _route(self, sample_weight: Data, groups: Data, params: dict[str, Any]) -> Routed:
+        given = {} if groups is None else {"groups": groups}
+        if not get_config()["enable_metadata_routing"]:
+            if params:
+                raise ValueError(
+                    f"fit takes {sorted(params)} only with sklearn.set_config(enable_metadata_routing=True)."
+                )
+            return Routed(given)
+        metadata = given | params | ({} if sample_weight is None else {"sample_weight": sample_weight})
+        routed = process_routing(self, "fit", **metadata)
+        return Routed(
+            routed["splitter"]["split"] if hasattr(self.cv, "split") else given,
+            routed["scorer"]["score"] if hasattr(self.scoring, "get_metadata_routing") else None,
+        )
 
     def _regression_folds(
-        self, X: Data, y: Data, sample_weight: Data, groups: Data, threads: int
+        self, X: Data, y: Data, sample_weight: Data, routed: Routed, threads: int
     ) -> tuple[Rows, list[Fold]]:
         if is_dask(X):
             from lineal._dask import Partitions
 
-            return Partitions(X, y, sample_weight, threads).folds(self.cv, groups)
+            return Partitions(X, y, sample_weight, threads).folds(self.cv, routed.splitter.get("groups"))
         rows = read_regression(X, y, sample_weight, threads)
-        return _folds.make_folds(rows, _folds.split(self.cv, X, rows.y, groups, classifier=False))
+        return _folds.make_folds(rows, _folds.split(self.cv, X, rows.y, classifier=False, **routed.splitter))
 
     def _search(
         self,
@@ -83,12 +130,13 @@ class CrossValidated(LinearModel):
         ratios: list[Any],
         grids: Floats,
         scoring: Any,
+        routed: Routed,
         *,
         keep: bool = False,
     ) -> Search:
         shape = (len(folds), *grids.shape)
         search = Search(np.empty(shape), np.empty(shape, dtype=np.int32))
-        scorer_of = lru_cache(_folds.team_size(folds))(lambda f: _scorer(model, X, folds[f].test, scoring))
+        scorer_of = lru_cache(_folds.team_size(folds))(lambda f: _scorer(model, X, folds[f].test, scoring, routed))
         scorer_of(0)  # a bad scoring is refused before any fit
         with _report.counting_fits(self, search.scores.size, self.verbose) as advance:
             for f, r, places, path in _folds.walk_folds(model, folds, name, ratios, grids, self.verbose):
@@ -102,10 +150,12 @@ class CrossValidated(LinearModel):
     ) -> dict[str, Any]:
         fitted = model._fitted_by(solvers, started, start)
         fitted["report_"]["n_passes"] += round(search.passes) + (solvers.rows.summary is not None)
-        return {name: value for name, value in fitted.items() if name not in ("_moments", "_target_shape")}
+        return {
+            name: value for name, value in fitted.items() if name not in ("_moments", "_target_shape", "_is_stream")
+        }
 
 
-def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any) -> Callable[[Floats], Any]:
+def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any, routed: Routed) -> Callable[[Floats], Any]:
     """A function from models × outputs × parameters to their scores on the test rows."""
     if isinstance(scoring, str) and scoring in _FROM_SQUARED_ERRORS and not len(test.classes):
         return lambda thetas: _FROM_SQUARED_ERRORS[scoring](_folds.squared_errors(test, thetas), test)
@@ -113,13 +163,13 @@ def _scorer(model: ExactModel, X: Data, test: Rows, scoring: Any) -> Callable[[F
         raise ValueError(f"With Dask input, scoring must be one of {list(_FROM_SQUARED_ERRORS)}; got {scoring!r}.")
     if scoring == "neg_log_loss":
         return lambda thetas: [-_folds.errors(model, test, theta) for theta in thetas]
-    scorer, weights = get_scorer(scoring), test.own_weights()
+    scorer = get_scorer(scoring)
     y = test.classes[test.own_targets()] if len(test.classes) else test.own_targets()
     metric = getattr(scorer, "_score_func", None)  # if it is one of scikit-learn's
     accepted = signature(metric or scorer).parameters
-    options = {"sample_weight": weights} if weights is not None and "sample_weight" in accepted else {}
+    options = routed.for_scorer(test, "sample_weight" in accepted)
     if metric is None:
-        rows = _safe_indexing(X, test.indices)
+        rows = _safe_indexing(as_table(X), test.indices)
     else:  # those only hand X back to the model
         rows, test = RowView(test.dataset), replace(test, features=replace(test.features, kept=None))
         if len(test.classes) and "labels" in accepted:  # a fold may lack a class

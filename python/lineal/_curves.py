@@ -1,20 +1,22 @@
 """Learning and validation curves."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 
-from lineal import _folds, _report, _targets
-from lineal._diagnosis import ADVICE, Sample, diagnose
+from lineal import _diagnosis, _folds, _report, _targets
 from lineal._exact import ExactModel
-from lineal._features import is_dask
+from lineal._features import as_table, is_dask, read_features
 from lineal._training import LocalRows, read_classification
 from lineal._types import Array, Data, Floats
 
@@ -30,16 +32,22 @@ class LearningCurve:
     train_errors: Floats = field(repr=False)
     validation_errors: Floats = field(repr=False)
     metric: str
-    _sample: Sample = field(repr=False)
+    _experiment: "_Experiment" = field(repr=False)
 
     @cached_property
     def diagnosis(self) -> str:
-        """One of "high bias", "high variance" and "good fit"; found when first read."""
-        return diagnose(self.train_errors[-1].mean(), self.validation_errors[-1].mean(), self._sample, self.metric)
+        """One of "high bias", "high variance" and "good fit"; found from X and y when first read."""
+        return self._experiment.diagnose(
+            self.train_sizes[-1], self.train_errors[-1].mean(), self.validation_errors[-1].mean()
+        )
 
     @property
     def advice(self) -> str:
-        return ADVICE[self.diagnosis]
+        return _diagnosis.ADVICE[self.diagnosis]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the diagnosis, and without the rows that it comes from."""
+        return {"diagnosis": self.diagnosis} | {k: v for k, v in self.__dict__.items() if k != "_experiment"}
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         from lineal import plot
@@ -74,11 +82,16 @@ class _Experiment:
     def __init__(self, estimator: Any, X: Data, y: Data, sample_weight: Data, cv: Any, groups: Data) -> None:
         if is_dask(X):
             raise TypeError("Learning and validation curves take no Dask input. Use a sample that fits in memory.")
-        self.estimator, self.classifier = estimator, is_classifier(estimator)
-        self.X, self.y = indexable(X, _targets.as_array(y, "y"))
+        if sparse.issparse(X):
+            read_features(X, 1, to_predict=True)  # SciPy's converters trust the indices
+        self.estimator, self.classifier = clone(estimator), is_classifier(estimator)
+        self.folds = cv if groups is None and isinstance(cv, Integral) else 5 if cv is None else None
+        self.X, self.y = indexable(as_table(X), _targets.as_array(y, "y"))
         self.weights = _targets.read_weights(sample_weight, len(self.y))
         self.codes = _targets.read_labels(self.y, len(self.y))[1] if self.classifier else None
-        self.splits = _folds.split(cv, self.X, self.y if self.codes is None else self.codes, groups, self.classifier)
+        self.splits = _folds.split(
+            cv, self.X, self.y if self.codes is None else self.codes, classifier=self.classifier, groups=groups
+        )
         self.metric = (
             "mean squared error"
             if not self.classifier
@@ -153,6 +166,21 @@ class _Experiment:
             losses = np.square(np.reshape(model.predict(X), y.shape) - y.astype(float)).reshape(len(y), -1).mean(axis=1)
         return float(np.average(losses, weights=None if self.weights is None else self.weights[rows]))
 
+    def diagnose(self, size: int, train: float, validation: float) -> str:
+        """From the errors at the largest size. Folds of neighbouring rows would mistake sorted data for variance,
+        so unless the user chose the splits, those errors are found again on mixed ones."""
+        y = self.y if self.codes is None else self.codes
+        order = _diagnosis.mixed_order(self.X, y, self.weights)
+        if self.folds is not None:
+            mixed = copy(self)
+            pairs = _folds.split(self.folds, order, y[order], classifier=self.classifier)
+            mixed.splits = [(order[own], np.sort(order[test])) for own, test in pairs]
+            train, validation = mixed.nested_errors(self.estimator, np.array([size]), lambda: None).mean(axis=(1, 2))
+        if _diagnosis.is_perfect(validation, y, self.metric):
+            return "good fit"
+        flexible = _diagnosis.flexible_error(self.estimator, self.X, self.y, self.weights, order, self.metric)
+        return _diagnosis.diagnose(train, validation, flexible)
+
     def shuffle(self, random_state: Any) -> None:
         """Puts each training set in one shared random order, in which every prefix is stratified."""
         order = check_random_state(random_state).permutation(len(self.y))
@@ -210,8 +238,7 @@ def learning_curve(
             sizes = np.unique(np.maximum(sizes, experiment.codes.max() + 1))
     with _report.counting_fits(estimator, len(sizes) * len(experiment.splits), verbose) as advance:
         train, validation = experiment.nested_errors(estimator, sizes, advance)
-    sample = Sample.of(estimator, experiment.X, experiment.y, experiment.weights)
-    return LearningCurve(sizes, train, validation, experiment.metric, sample)
+    return LearningCurve(sizes, train, validation, experiment.metric, experiment)
 
 
 def validation_curve(

@@ -1,11 +1,13 @@
 """Dask arrays and DataFrames as training data. The solvers are the ones that run in memory."""
 
+import re
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial, wraps
+from itertools import pairwise
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import dask.array as da
@@ -14,14 +16,16 @@ from sklearn.model_selection import KFold
 
 from lineal import _dask_tasks as tasks
 from lineal import _folds, _targets
+from lineal._basis import Basis
 from lineal._features import is_dask, read_features
 from lineal._native import core
-from lineal._polynomial import Basis
 from lineal._threads import thread_count
 from lineal._training import LocalRows, Rows, local_rows
 from lineal._types import Array, Data, Floats
 
 _FAN_IN = 8
+_UNORDERED = re.compile(r"diskshuffle|p2pshuffle|hash-?join-?p2p")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def _whole_rows(data: Data) -> Data:
@@ -30,7 +34,35 @@ def _whole_rows(data: Data) -> Data:
 
 def _blocks(data: Data) -> list[Any]:
     # Unoptimised, X and y keep the tasks that they share, and their partitions stay aligned.
-    return list(np.ravel(blocks) if isinstance(blocks := data.to_delayed(optimize_graph=False), np.ndarray) else blocks)
+    blocks = data.to_delayed(optimize_graph=False)
+    if data.ndim == 2 and not isinstance(data, da.Array):
+        columns = dask.delayed(list(data.columns), traverse=False)
+        return [dask.delayed(tasks.with_columns)(block, columns) for block in blocks]
+    return list(np.ravel(blocks) if isinstance(blocks, np.ndarray) else blocks)
+
+
+def _unordered_shuffles(block: Any) -> set[str]:
+    """The steps behind a partition that put its rows in the order in which they happen to arrive."""
+    names = {key[0] if isinstance(key, tuple) else key for key in block.__dask_graph__()} if is_dask(block) else ()
+    return {name for name in names if isinstance(name, str) and _UNORDERED.match(name)}
+
+
+def _lengths(data: Data, blocks: list[Any]) -> tuple[int, ...]:
+    return _known_lengths(data) or dask.compute(*map(dask.delayed(tasks.length), blocks))
+
+
+def _realigning(method: _Method) -> _Method:
+    """Partitions of unknown lengths are taken to match until one does not. Only then are they counted."""
+
+    @wraps(method)
+    def attempt(self: "Partitions", *arguments: Any) -> Any:
+        try:
+            return method(self, *arguments)
+        except tasks.Misaligned:
+            self.pair(trusting=False)
+            return method(self, *arguments)
+
+    return attempt  # type: ignore[return-value]
 
 
 def _known_lengths(data: Data) -> tuple[int, ...] | None:
@@ -45,8 +77,10 @@ def _template(X: Data) -> Data:
         if X.ndim != 2 or np.isnan(X.shape[1]):
             raise ValueError(f"Expected a 2D array with a known number of columns; X has the shape {X.shape}.")
         return np.zeros((1, X.shape[1]), X.dtype)
-    single = all(dtype == np.float32 for dtype in X.dtypes)
-    return type(X._meta)(np.zeros((1, len(X.columns)), np.float32 if single else float), columns=X.columns)
+    frame = type(X._meta)(
+        {j: np.zeros(1, np.float32 if dtype == np.float32 else float) for j, dtype in enumerate(X.dtypes)}
+    )
+    return frame.set_axis(X.columns, axis=1)
 
 
 def _tree(merge: Callable[..., Any], parts: list[Any]) -> Any:
@@ -65,45 +99,55 @@ class Partitions:
         self.X, self.threads = _whole_rows(X), threads
         self.blocks = _blocks(self.X)
         self.target_shape = np.shape(y._meta if is_dask(y) and not isinstance(y, da.Array) else y)[1:]
-        self.parts = list(
-            zip(self.blocks, self._aligned(y, "y"), self._aligned(sample_weight, "sample_weight"), strict=True)
-        )
+        self.beside = {"y": _whole_rows(y), "sample_weight": _whole_rows(sample_weight)}
+        self.pair(trusting=True)
         self.task_threads = max(1, threads // len(self.parts))  # the scheduler runs several at once
 
     @cached_property
     def lengths(self) -> tuple[int, ...]:
-        return _known_lengths(self.X) or dask.compute(*map(dask.delayed(tasks.length), self.blocks))
+        return _lengths(self.X, self.blocks)
 
-    def _aligned(self, values: Data, name: str) -> list[Any]:
+    def pair(self, *, trusting: bool) -> None:
+        beside = [self._aligned(values, name, trusting) for name, values in self.beside.items()]
+        self.parts = list(zip(self.blocks, *beside, strict=True))
+
+    def _aligned(self, values: Data, name: str, trusting: bool) -> list[Any]:
         if values is None or np.isscalar(values):
             return [values] * len(self.blocks)
-        if is_dask(values):
-            values = _whole_rows(values)
-            own, known = _known_lengths(values), _known_lengths(self.X)
-            if values.npartitions == len(self.blocks) and (own is None or own == known):
-                return _blocks(values)
-            if own is None:
-                values = (
-                    values.copy().compute_chunk_sizes()
-                    if isinstance(values, da.Array)
-                    else values.to_dask_array(lengths=True)
-                )
-        else:
+        if not is_dask(values):
             values = da.from_array(_targets.as_array(values, name), chunks=-1, name=False)
-        _targets.require_rows(values, sum(self.lengths), name)
-        return _blocks(values.rechunk({0: self.lengths}))
+        if values.ndim == 0:
+            raise ValueError(f"{name} must have a value for each row of X.")
+        blocks, own, known = _blocks(values), _known_lengths(values), _known_lengths(self.X)
+        if _unordered_shuffles(blocks[0]) != _unordered_shuffles(self.blocks[0]):
+            raise ValueError(
+                f"The rows of X and {name} cannot be paired: a shuffle, as in a merge, puts them in a new order each "
+                "time that it runs. Take both as columns of one DataFrame, or persist that first."
+            )
+        if trusting and len(blocks) == len(self.blocks) and (own is None or known is None or own == known):
+            return blocks
+        ends = np.cumsum([0, *_lengths(values, blocks)])
+        _targets.require_rows(np.broadcast_to(0, ends[-1]), sum(self.lengths), name)
+        cut = []
+        for start, end in pairwise(np.cumsum([0, *self.lengths]).tolist()):
+            first = min(np.searchsorted(ends, start, side="right"), len(blocks)) - 1
+            last = max(np.searchsorted(ends, end), first + 1)
+            cut.append(dask.delayed(tasks.rows_between)(start - ends[first], end - ends[first], *blocks[first:last]))
+        return cut
 
+    @_realigning
     def reduce(self, task: Callable[..., Any], merge: Callable[..., Any], *arguments: Any) -> Any:
         shared = dask.delayed(arguments, traverse=False)
         return _tree(merge, [dask.delayed(_call)(task, part, self.task_threads, shared) for part in self.parts])
 
+    @_realigning
     def first_rows(self) -> LocalRows:
         """The statistics of the first partition that has weight, as two rows with those statistics."""
         for part in self.parts:
             group = dask.delayed(tasks.moments)(part, self.threads).compute()
             if group and group[0]["weight"] > 0:
                 moments = core.Moments(group[0])
-                spread = np.sqrt(moments.scatter.diagonal() / moments.weight)
+                spread = np.sqrt(moments.squares(True) / moments.weight)
                 rows = (moments.mean + np.outer([-1, 1], spread))[:, : moments.cols]
                 return local_rows(read_features(rows, 1), np.zeros(2), None, 1)
         raise _no_rows()
@@ -131,6 +175,7 @@ class Partitions:
             list(self.reduce(tasks.moments, tasks.merge_moments, basis and basis.state()).values()), basis
         )
 
+    @_realigning
     def folds(self, cv: Any, groups: Data) -> tuple[Rows, list[_folds.Fold]]:
         """One pass. Where the lengths are unknown, the partitions that a fold ends in are read again."""
         cv = KFold(5 if cv is None else cv) if cv is None or isinstance(cv, Integral) else cv
@@ -162,6 +207,9 @@ class Partitions:
         ]
         return self._rows(states), folds
 
+    def statistics_of(self, census: tasks.State) -> core.Statistics:
+        return core.Statistics(census["statistics"]).without_rounding(core.roundoffs(self.features.source))
+
     def labelled(self, class_weight: Any) -> Rows:
         census = self.reduce(tasks.census, tasks.merge_censuses)
         if census is None or census["statistics"]["weight"] == 0:
@@ -172,7 +220,7 @@ class Partitions:
         totals *= 1 if factors is None else factors
         _targets.require_two_classes(classes, totals)
         features = replace(self.features, rows=census["rows"])
-        statistics = core.Statistics(census["statistics"])
+        statistics = self.statistics_of(census)
         return LabelledPartitions(
             features,
             self.threads,
@@ -206,8 +254,8 @@ def _no_rows() -> ValueError:
 class SummarisedPartitions(Rows):
     partitions: Partitions
 
-    def leave_one_out(self, family: tuple[Any, ...], keep: bool) -> tuple[Floats, Floats]:
-        return self.partitions.reduce(tasks.left_out_errors, tasks.add, family)["sums"], np.empty(0)
+    def over_parts(self, task: Callable[..., Any], merge: Callable[..., Any], *arguments: Any) -> Any:
+        return self.partitions.reduce(tasks.on_rows, partial(tasks.merge_present, merge), task, *arguments)
 
 
 @dataclass(kw_only=True)
@@ -221,9 +269,8 @@ class LabelledPartitions(Rows):
     def statistics(self) -> core.Statistics:
         if self.factors is None:
             return self.unweighed
-        return core.Statistics(
-            self.partitions.reduce(tasks.census, tasks.merge_censuses, self.classes, self.factors)["statistics"]
-        )
+        parts = self.partitions
+        return parts.statistics_of(parts.reduce(tasks.census, tasks.merge_censuses, self.classes, self.factors))
 
     def variances(self) -> Floats:
         return self.statistics.variance
@@ -241,25 +288,27 @@ class LabelledPartitions(Rows):
         return theta
 
     def classification(self, loss: core.Loss, options: core.Options) -> core.Solver:
-        mean, variance = self.unweighed.mean, self.unweighed.variance
-        far = (mean**2 > 1000 * variance) & options.intercept
-        shift = np.where(far, mean, 0) if far.any() else np.empty(0)
         own = self.totals[loss.first_class]
         totals = self.totals if loss.outputs > 1 else np.array([self.weight - own, own])
 
-        def sums(*request: Any) -> Any:
-            arguments = (self.classes, self.factors, loss.outputs, loss.first_class, (shift, *request))
-            return self.partitions.reduce(tasks.loss_sums, tasks.add, *arguments)
+        def sums(request: tasks.State) -> Any:
+            arguments = (self.classes, self.factors, loss.outputs, loss.first_class, request)
+            return self.partitions.reduce(
+                tasks.loss_sums, partial(tasks.merge_present, tasks.merge_loss_sums), *arguments
+            )
 
-        rows, cols = self.features.rows, self.features.cols
-        return core.remote_classification(sums, lambda: self.statistics, loss, rows, cols, shift, totals, options)
+        rows, roundoff = self.features.rows, core.roundoffs(self.features.source)
+        return core.remote_classification(
+            sums, lambda: self.statistics, self.unweighed, loss, rows, roundoff, totals, options
+        )
 
 
 def _for_workers(model: Any, X: Data) -> Any:
     """A snapshot of the model, which later changes do not reach."""
     snapshot = copy(model)
     snapshot.n_jobs = max(1, thread_count(model.n_jobs) // X.npartitions)
-    snapshot.__dict__.pop("_moments", None)
+    for name in ("_moments", "_spectrum_"):
+        snapshot.__dict__.pop(name, None)
     return snapshot
 
 

@@ -1,15 +1,16 @@
 """What Dask's workers run on a partition. Only plain sums come back."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from lineal import _targets
+from lineal._basis import Basis
 from lineal._features import read_features
 from lineal._native import core
-from lineal._polynomial import Basis
 from lineal._training import LocalRows, local_rows
 from lineal._types import Array, Data, Floats
 
@@ -21,11 +22,35 @@ def length(part: Data) -> int:
     return int(part.shape[0])
 
 
+class Misaligned(ValueError):
+    """A partition of y or of the weights has other rows than X's."""
+
+
+def _require_aligned(part: Part) -> None:
+    if any(np.ndim(values) and length(values) != length(part[0]) for values in part[1:]):
+        raise Misaligned("Found input variables with inconsistent numbers of samples in a partition.")
+
+
+def with_columns(frame: Data, columns: list[Any]) -> Data:
+    """Files that Dask reads as one table need not have their columns in one order."""
+    if (own := list(frame.columns)) == columns:
+        return frame
+    if Counter(own) != Counter(columns) or len(set(own)) < len(own):
+        raise ValueError(f"A partition has the columns {own}, but the Dask DataFrame has {columns}.")
+    return frame[columns]
+
+
+def rows_between(start: int, end: int, *blocks: Data) -> Array:
+    whole = np.concatenate([np.asarray(block) for block in blocks]) if len(blocks) > 1 else np.asarray(blocks[0])
+    return whole[start:end]
+
+
 def _read(part: Part, threads: int, classes: Array | None = None, factors: Floats | None = None) -> LocalRows | None:
     """None if the partition is empty."""
+    _require_aligned(part)
     X, y, weights = part
     features = read_features(X, threads, allow_empty=True)
-    if features.rows == 0 == length(y):
+    if features.rows == 0:
         return None
     weights = _targets.read_weights(weights, features.rows, allow_zero=True)
     if classes is None:
@@ -98,7 +123,7 @@ def loss_sums(
     factors: Floats | None,
     outputs: int,
     first_class: int,
-    request: tuple[Any, ...],
+    request: State,
 ) -> State | None:
     rows = _read(part, threads, classes, factors)
     if rows is None:
@@ -120,14 +145,20 @@ def pilot(part: Part, threads: int, classes: Array, factors: Floats | None, mode
     return None if result.separable else np.array(result.theta)
 
 
-def left_out_errors(part: Part, threads: int, family: tuple[Any, ...]) -> State | None:
+def on_rows(part: Part, threads: int, task: Callable[..., Any], *arguments: Any) -> Any:
     rows = _read(part, threads)
-    return None if rows is None else {"sums": rows.leave_one_out(family, False)[0]}
+    return None if rows is None else task(rows, *arguments)
 
 
-def add(*sums: State | None) -> State | None:
-    found = [part for part in sums if part is not None]
-    return {name: sum(part[name] for part in found) for name in found[0]} if found else None
+def merge_present(merge: Callable[..., Any], *results: Any) -> Any:
+    found = [result for result in results if result is not None]
+    return merge(*found) if found else None
+
+
+def merge_loss_sums(*parts: State) -> State:
+    """See part_sums in cpp/bindings/remote.cpp."""
+    merges: dict[str, Any] = {"largest": np.maximum, "root": core.merged_roots}
+    return {name: reduce(merges.get(name, np.add), (part[name] for part in parts)) for name in parts[0]}
 
 
 def respond(X: Data, model: Any, response: int, empty: Array) -> Array:
@@ -135,6 +166,7 @@ def respond(X: Data, model: Any, response: int, empty: Array) -> Array:
 
 
 def score_sums(part: Part, threads: int, model: Any) -> State | None:
+    _require_aligned(part)
     if length(part[0]) == 0:
         return None
     rows, statistics = model._score_statistics(*part, part=True)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from math import nan
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,12 +12,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from lineal import _epochs
+from lineal import _descent_check, _epochs
 from lineal._base import LinearModel, split_theta
+from lineal._descent_check import Verdict
 from lineal._epochs import Descent, History, Settings
 from lineal._features import Features, read_features
 from lineal._native import core
-from lineal._report import make_report, progress_bar
+from lineal._report import make_report, progress_bar, warn_separable
+from lineal._solving import Solvers
 from lineal._training import LocalRows
 from lineal._types import Array, Data, Floats
 
@@ -44,6 +45,10 @@ class DescentModel(LinearModel):
         raise NotImplementedError
 
     def _loss(self, classes: Array, target_shape: tuple[int, ...], rows: LocalRows | None = None) -> core.Loss:
+        raise NotImplementedError
+
+    def _exact_solvers(self, rows: LocalRows, options: core.Options) -> Solvers | None:
+        """Of the same loss, if there are any."""
         raise NotImplementedError
 
     def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
@@ -102,6 +107,15 @@ class DescentModel(LinearModel):
 
             yield show
 
+    def _verdict(self, descent: Descent, theta: Array, objective: float) -> Verdict:
+        settings = descent.settings
+        if settings.schedule is not None or not descent.stopped:
+            return Verdict(theta, objective, descent.stopped)
+        options = _descent_check.exact_options(self.fit_intercept)
+        # Early stopping is meant to end short of the minimum.
+        solvers = None if settings.early_stopping else self._exact_solvers(descent.rows, options)
+        return _descent_check.check(descent, theta, objective, solvers) if solvers else Verdict(theta, objective, False)
+
     def _fit(
         self,
         X: Data,
@@ -125,16 +139,20 @@ class DescentModel(LinearModel):
         descent = Descent(settings, rows, loss, self.fit_intercept, theta, t, seed, validation)
         with self._showing(settings.max_epochs) as show:
             theta, mean_loss, objective = descent.run(show)
+        verdict = self._verdict(descent, theta, objective)
 
         epochs, count = len(descent.history["train_loss"]), rows.dataset.rows
         statistics = descent.statistics.state() if descent.statistics else None
-        fitted = self._shaped(*split_theta(theta, rows.features), rows.classes, rows.target_shape) | {
+        solver = _solver_name(settings, descent.batches.count, count)
+        fitted = self._shaped(*split_theta(verdict.theta, features), rows.classes, rows.target_shape) | {
+            "_is_stream": False,
             "history_": descent.history,
             "best_epoch_": descent.best_epoch,
             "n_iter_": epochs,
             "report_": make_report(
-                _solver_name(settings, descent.batches.count, count), epochs, epochs + 1 + bool(statistics),
-                objective, nan, descent.converged, started,
+                f"{solver}+{verdict.finisher}" if verdict.finisher else solver, epochs,
+                epochs + 1 + bool(statistics) + verdict.passes, verdict.objective, verdict.gap, verdict.converged,
+                started,
             ),
             "_updates": descent.t,
             "_average_": _epochs.stored_average(descent.memory, descent.theta, features),
@@ -143,7 +161,9 @@ class DescentModel(LinearModel):
         }  # fmt: skip
         if settings.record_path:
             fitted["path_"] = _epochs.public_path(descent.path)
-        if settings.plateau and not descent.converged:
+        if verdict.separable:
+            warn_separable()
+        elif settings.plateau and not descent.stopped:
             _warn(
                 "Maximum number of iteration reached before convergence: the objective was still "
                 f"falling after {epochs} epochs."

@@ -10,6 +10,7 @@ from lineal._base import Classifier, Regressor
 from lineal._features import Features
 from lineal._native import core
 from lineal._online import OnlineModel
+from lineal._solving import Solvers, cross_entropy_solvers
 from lineal._training import LocalRows, local_rows, read_classification, read_regression
 from lineal._types import Array, Data
 
@@ -28,6 +29,9 @@ class DescentRegressor(Regressor, OnlineModel):
 
     def _loss(self, classes: Array, target_shape: tuple[int, ...], rows: LocalRows | None = None) -> core.Loss:
         return core.squared_loss(target_shape[0] if target_shape else 1)
+
+    def _exact_solvers(self, rows: LocalRows, options: core.Options) -> Solvers | None:
+        return Solvers(rows, [rows.regression(options)])
 
     def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
         if target_shape:
@@ -58,9 +62,13 @@ class DescentClassifier(Classifier, OnlineModel):
         return rows.with_class_weight(self._weight_of_rows(rows.classes))
 
     def _loss(self, classes: Array, target_shape: tuple[int, ...], rows: LocalRows | None = None) -> core.Loss:
+        self._check_threshold(len(classes))
         if len(classes) == 2:
             return core.sigmoid_loss(1, 1)
         return core.sigmoid_loss(len(classes), 0) if self.multi_class == "ovr" else core.softmax_loss(len(classes))
+
+    def _exact_solvers(self, rows: LocalRows, options: core.Options) -> Solvers | None:
+        return cross_entropy_solvers(rows, self.multi_class, options)
 
     def _shaped(self, coef: Array, intercept: Array, classes: Array, target_shape: tuple[int, ...]) -> dict[str, Any]:
         return {

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils import _safe_indexing
 
+from lineal._base import SCORES
 from lineal._features import read_features
 from lineal._logistic_cv import LogisticRegressionCV
 from lineal._native import core
-from lineal._polynomial import count_terms
 from lineal._ridge_cv import RidgeCV
 from lineal._types import Array, Data, Floats
 
 GAP = 0.15  # of the validation error
 ROOM = 0.8  # a flexible model must get below this share of our error
-MOST_ROWS, MOST_CELLS, MOST_TERMS = 5000, 2_000_000, 600
+MOST_ROWS, MOST_LINEAR, MOST_BENT = 5000, 200, 24
+POLYNOMIALS = {2: 24, 3: 10, 5: 4}  # how many of the most relevant columns each degree takes
 
 ADVICE = {
     "high bias": "The model is too simple for this data, and more rows will not help. Raise the degree, add "
@@ -34,72 +34,90 @@ ADVICE = {
 }
 
 
-@dataclass
-class Sample:
-    """Some of the data, kept so that the diagnosis can wait until it is wanted."""
-
-    steps: Any  # the estimator's preprocessing, or None
-    X: Data
-    y: Array
-    weights: Floats | None
-
-    @staticmethod
-    def of(estimator: Any, X: Data, y: Array, weights: Floats | None) -> "Sample":
-        cols = 1 if sparse.issparse(X) or not hasattr(X, "shape") else int(np.prod(X.shape[1:]))
-        count = min(len(y), max(200, min(MOST_ROWS, MOST_CELLS // cols)))
-        rows = np.sort(np.random.default_rng(0).choice(len(y), count, replace=False))
-        steps = clone(estimator[:-1]) if isinstance(estimator, Pipeline) and len(estimator) > 1 else None
-        return Sample(steps, _safe_indexing(X, rows), y[rows], None if weights is None else weights[rows])
+def mixed_order(X: Data, y: Array, weights: Floats | None) -> Array:
+    """A random order of the rows that depends on their values, and not on their places or their storage."""
+    rng = np.random.default_rng(0)
+    keys = [np.zeros(len(y)) if weights is None else weights]
+    try:
+        features = read_features(X, 1)
+        keys.append(core.predict(features.source, rng.random(features.cols), 0.0, SCORES, False, True, 1))
+    except (TypeError, ValueError):
+        pass  # data that only the user's estimator can read, such as text or missing values
+    order: Array = np.lexsort([*keys, *y.reshape(len(y), -1).T])[np.random.default_rng(0).permutation(len(y))]
+    return order
 
 
-def _feature_sets(X: Data, y: Array, classifier: bool) -> Iterator[Data]:
-    """X itself, and richer functions of its columns."""
-    yield X
+def _common_columns(X: Data) -> Floats:
+    """The columns that are not zero in nearly every row."""
     features = read_features(X, 1)
-    if features.is_sparse or features.cols > MOST_TERMS:
-        return
-    values = core.Dataset(features.source, None, None).gather()
-    values = values[:, np.ptp(values, axis=0) > 0]
-    if not values.shape[1]:
-        return
-    Z = (values - values.mean(axis=0)) / values.std(axis=0)
-    targets = y.reshape(-1, 1) == np.unique(y) if classifier else y.reshape(len(y), -1)
-    targets = targets - targets.mean(axis=0)
-    relevance = sum(np.abs((part / (part.std(axis=0) + 1e-12)).T @ targets).max(axis=1) for part in (Z, Z**2))
-    leading = Z[:, np.argsort(-np.asarray(relevance))[:24]]
-    for degree in (2, 3, 5):
-        if count_terms(leading.shape[1], degree, False) <= MOST_TERMS:
-            yield np.column_stack([Z, PolynomialFeatures(degree, include_bias=False).fit_transform(leading)])
-    knots = np.quantile(leading, np.linspace(0, 1, 14 if leading.shape[1] < 5 else 6)[1:-1], axis=0)
-    yield np.column_stack([Z, *(np.maximum(leading - knot, 0) for knot in knots)])
+    rows, fewest = core.Dataset(features.source, None, None), max(2, features.rows // 200)
+    if sparse.issparse(X):
+        return rows.gather(np.flatnonzero(sparse.csr_array(X != 0).sum(axis=0) >= fewest).tolist())
+    values = rows.gather()
+    return values[:, np.count_nonzero(values, axis=0) >= fewest]
 
 
-def _flexible_error(sample: Sample, metric: str) -> float:
-    """The least cross-validated error of a tuned model on richer features; infinite if there is none."""
-    folds = KFold(min(5, len(sample.y)), shuffle=True, random_state=0)
-    settings = {"cv": folds, "standardize": True, "tol": 1e-3}
-    model: Any = RidgeCV(np.geomspace(1e-4, 1e4, 9), scoring="neg_mean_squared_error", **settings)
+def _relevance(values: Floats, targets: Floats) -> Floats:
+    """How well each column, and its square, go with some target."""
+    Z = values - values.mean(axis=0)
+    found: Floats = np.zeros(Z.shape[1])
+    for part in (Z, Z**2):
+        spread = part.std(axis=0)
+        found += np.abs(part.T @ (targets - targets.mean(axis=0))).max(axis=1) / np.where(spread > 0, spread, np.inf)
+    return found
+
+
+def _richer_features(values: Floats, targets: Floats, train: Array) -> Iterator[Floats]:
+    """Functions of the columns that are most relevant in the training rows."""
+    blocks = np.array_split(np.arange(values.shape[1]), -(-values.shape[1] // 256))
+    relevance = np.concatenate([_relevance(values[np.ix_(train, block)], targets[train]) for block in blocks])
+    Z = values[:, np.argsort(-relevance, kind="stable")[:MOST_LINEAR]]
+    Z = (Z - Z.mean(axis=0)) / np.where(np.ptp(Z, axis=0) > 0, Z.std(axis=0), np.inf)
+    for degree, count in POLYNOMIALS.items():
+        yield np.column_stack(
+            [Z[:, count:], PolynomialFeatures(degree, include_bias=False).fit_transform(Z[:, :count])]
+        )
+    for count, pieces in ((MOST_BENT, 5), (4, 13)):
+        knots = np.quantile(Z[:, :count], np.linspace(0, 1, pieces + 1)[1:-1], axis=0)
+        yield np.column_stack([Z, *(np.maximum(Z[:, :count] - knot, 0) for knot in knots)])
+
+
+def flexible_error(estimator: Any, X: Data, y: Array, weights: Floats | None, order: Array, metric: str) -> float:
+    """The least cross-validated error of a tuned model on X or on richer features; infinite if there is none."""
+    rows = order[:MOST_ROWS]
+    X, y, weights = _safe_indexing(X, rows), y[rows], None if weights is None else weights[rows]
+    folds = list(KFold(min(5, len(y))).split(y))
+    model: Any = RidgeCV(np.geomspace(1e-4, 1e4, 9), scoring="neg_mean_squared_error", standardize=True, tol=1e-3)
     if classifier := metric != "mean squared error":
         scoring = "neg_log_loss" if metric == "log loss" else "accuracy"
-        model = LogisticRegressionCV(Cs=np.geomspace(1e-3, 100, 6), scoring=scoring, refit=False, **settings)
-    X = sample.X if sample.steps is None else sample.steps.fit_transform(sample.X, sample.y)
-    least = np.inf
+        model = LogisticRegressionCV(
+            Cs=np.geomspace(1e-3, 100, 6), scoring=scoring, refit=False, standardize=True, tol=1e-3
+        )
+    if isinstance(estimator, Pipeline) and len(estimator) > 1:
+        X = clone(estimator[:-1]).fit_transform(X, y)
+
+    def scores(features: Data, cv: list[Any]) -> Any:
+        return model.set_params(cv=cv).fit(features, y, weights).scores_.mean(axis=0).ravel()
+
     with warnings.catch_warnings(action="ignore"):
         try:
-            for features in _feature_sets(X, sample.y, classifier):
-                best = model.fit(features, sample.y, sample.weights).scores_.mean(axis=0).max()
-                least = min(least, (metric == "error rate") - best)
+            best, values = scores(X, folds).max(), _common_columns(X)
         except (TypeError, ValueError):
-            pass  # data that only the user's estimator can read, such as text or missing values
-    return float(least)
+            return np.inf  # data that only the user's estimator can read
+        targets = (y.reshape(-1, 1) == np.unique(y) if classifier else y.reshape(len(y), -1)).astype(float)
+        if values.shape[1]:
+            found = [[scores(Z, [fold]) for Z in _richer_features(values, targets, fold[0])] for fold in folds]
+            best = max(best, np.mean(found, axis=0).max())
+    return float((metric == "error rate") - best)
 
 
-def diagnose(train: float, validation: float, sample: Sample, metric: str) -> str:
-    if validation <= (
-        1e-12 * np.var(sample.y.astype(float), axis=0).mean() if metric == "mean squared error" else 1e-3
-    ):
-        return "good fit"
-    flexible = _flexible_error(sample, metric)
+def is_perfect(validation: float, y: Array, metric: str) -> bool:
+    return bool(
+        validation <= (1e-12 * np.var(y.astype(float), axis=0).mean() if metric == "mean squared error" else 1e-3)
+    )
+
+
+def diagnose(train: float, validation: float, flexible: float) -> str:
     if flexible < ROOM * min(train, validation):
         return "high bias"
     return "high variance" if validation - train > GAP * validation else "good fit"

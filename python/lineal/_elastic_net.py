@@ -85,8 +85,7 @@ class ElasticNet(SquaredLossModel):
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
         fitted = super()._attributes(rows, solvers, result)
         targets = len(result.theta)
-        repeats = targets // len(result.gaps)  # a smooth problem solves all targets as one
-        gaps = np.array(result.gaps * repeats, dtype=fitted["coef_"].dtype) / float(rows.weight)
+        gaps = np.array(result.gaps, dtype=fitted["coef_"].dtype) / float(rows.weight)
         iterations = [max(1, count) for count in result.iterations] * (targets // len(result.iterations))
         fitted["dual_gap_"], fitted["n_iter_"] = (gaps[0], iterations[0]) if targets == 1 else (gaps, iterations)
         return fitted

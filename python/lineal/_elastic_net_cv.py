@@ -70,18 +70,19 @@ class ElasticNetCV(Regressor, CrossValidated):
     ) -> None:
         self._set_parameters(locals())
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
-        """Choose the penalty, and fit all rows with it. `groups` go to the splitter."""
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None, **params: Any) -> Self:
+        """Choose the penalty, and fit all rows with it. `groups` go to the splitter, and `params` are routed."""
         started, threads = self._begin()
         if not is_dask(y):
             y = _targets.as_one_column(_targets.as_array(y, "y"))
-        rows, folds = self._regression_folds(X, y, sample_weight, groups, threads)
+        routed = self._route(sample_weight, groups, params)
+        rows, folds = self._regression_folds(X, y, sample_weight, routed, threads)
         if rows.target_shape:
             raise ValueError("y should be a 1d array.")
         ratios = np.atleast_1d(self.l1_ratio).tolist()
         model = self._plain(ElasticNet, l1_ratio=ratios[0])
         grids = alpha_grids(model, rows, model._solvers(rows), self.alphas, ratios, self.eps)
-        search = self._search(model, X, folds, "alpha", ratios, grids, "neg_mean_squared_error")
+        search = self._search(model, X, folds, "alpha", ratios, grids, "neg_mean_squared_error", routed)
         ratio, place = search.best(self.rule, grids)
         model.set_params(alpha=float(grids[ratio, place]), l1_ratio=ratios[ratio])
         fitted = self._refit(model, model._solvers(rows), search, started) | {

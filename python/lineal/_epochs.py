@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from lineal import schedules
+from lineal._base import in_precision_of
 from lineal._features import Features
 from lineal._native import core
 from lineal._parameters import read_penalty_weights
 from lineal._stopping import EarlyStopping, Plateau
 from lineal._training import LocalRows
-from lineal._types import Floats
+from lineal._types import Array, Floats
 
 Schedule = Callable[[int], float]
 History = dict[str, list[float]]
@@ -147,7 +148,7 @@ class Descent:
     validation: LocalRows | None
     history: History = field(default_factory=lambda: {"train_loss": [], "validation_loss": [], "learning_rate": []})
     path: list[Floats] = field(default_factory=list)
-    converged: bool = False
+    stopped: bool = False  # by a plateau or by early stopping
     best_epoch: int = 0
 
     def __post_init__(self) -> None:
@@ -159,6 +160,7 @@ class Descent:
         size = settings.rows_per_batch(count, rows.features, self._has_orthogonal_rows)
         self.batches = self._batches(rows, size)
         self.mean_weight = rows.weight / count if settings.normalise_weights else 1
+        self.share = rows.weight / count / self.mean_weight  # 1 if the weights are normalised
         self.rate_factor = 1.0
         self.penalty, self.memory = settings.penalty(rows.features), settings.sgd_memory(self.t)
         self.zero_loss = self._mean_loss(self.batches, np.empty((0, 0)), 4096)
@@ -224,15 +226,21 @@ class Descent:
         memory = self.memory
         return memory.sum / memory.summed if memory and memory.summed else self.theta
 
-    def run(self, show: Callable[[History], None] | None) -> tuple[Floats, float, float]:
-        """Returns the parameters, their mean loss, and their objective."""
+    def evaluate(self, theta: Floats) -> tuple[Array, float, float]:
+        """The parameters as they will be stored, their mean loss, and their objective."""
+        stored = in_precision_of(self.rows.features, theta)
+        theta = np.asfortranarray(stored, dtype=float)
+        loss = self._mean_loss(self.batches, theta)
+        return stored, loss, loss * self.share + self.batches.penalty(theta, self.penalty, self.statistics)
+
+    def run(self, show: Callable[[History], None] | None) -> tuple[Array, float, float]:
+        """Returns what `evaluate` does."""
         settings, history = self.settings, self.history
         stopping = settings.early_stopping
         plateau = settings.plateau() if settings.plateau else None
         patience = Plateau(stopping.patience, stopping.tol, cumulative=True) if stopping else None
         held_out = self._batches(self.validation, 1) if self.validation else None
-        best, lowest, last = (self.theta, 0.0), inf, inf
-        share = self.rows.weight / self.rows.dataset.rows / self.mean_weight  # 1 if the weights are normalised
+        best, lowest, last = self.theta, inf, inf
         for epoch in range(settings.max_epochs):
             total, penalty, rate = self._epoch()
             loss = total / self.rows.weight
@@ -246,28 +254,27 @@ class Descent:
                 raise self.validation.explain()
             if show:
                 show(history)
-            objective = loss + penalty / share
+            objective = loss + penalty / self.share
             if (score := checked if held_out else objective) < lowest:
                 lowest, self.best_epoch = score, epoch
                 if stopping:
-                    best = self.result.copy(), penalty
+                    best = self.result.copy()
             # Automatic steps shorten until the objective settles, so its swings are no plateau.
             swing, last = abs(objective - last), objective
             if plateau and settings.schedule is None and swing > plateau.calm(objective) + 1e-12 * self.start_loss:
                 plateau.waited = -1
-            self.converged = bool(plateau and plateau.reached(objective)) | bool(patience and patience.reached(checked))
-            if self.converged and settings.cuts_rate and rate > 1e-6:
+            self.stopped = bool(plateau and plateau.reached(objective)) | bool(patience and patience.reached(checked))
+            if self.stopped and settings.cuts_rate and rate > 1e-6:
                 self.rate_factor /= 5
-                self.converged = False
+                self.stopped = False
                 for counter in filter(None, (plateau, patience)):
                     counter.waited = 0
-            if self.converged:
+            if self.stopped:
                 break
-        theta, penalty = best if stopping and stopping.restore_best else (self.result, penalty)
-        loss = self._mean_loss(self.batches, theta)
+        stored, loss, objective = self.evaluate(best if stopping and stopping.restore_best else self.result)
         if not isfinite(loss) or self._blew_up(loss):
             raise divergence(self.rows, self.batches, settings, history)
-        return theta, loss, loss * share + penalty
+        return stored, loss, objective
 
     def _blew_up(self, loss: float) -> bool:
         return self.settings.schedule is not None and loss > self.settings.blow_up * self.start_loss

@@ -8,9 +8,9 @@ from lineal import _report
 from lineal._base import LinearModel
 from lineal._native import core
 from lineal._parameters import read_penalty_weights
-from lineal._solving import MAX_ITER, Result, Solvers, solve_paths
+from lineal._solving import Result, Solvers, solve_paths
 from lineal._training import Rows
-from lineal._types import Data, Floats
+from lineal._types import Array, Data, Floats
 
 
 class ExactModel(LinearModel):
@@ -35,23 +35,24 @@ class ExactModel(LinearModel):
         """The L1 and L2 factors against the summed loss, and our objective over that one."""
         raise NotImplementedError
 
-    def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
-        """The attributes that prediction needs."""
+    def _shaped(self, rows: Rows, theta: Array) -> dict[str, Any]:
+        """The attributes that prediction needs, in theta's precision."""
         raise NotImplementedError
 
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
         return self._shaped(rows, self._reported(rows, result))
 
-    def _reported(self, rows: Rows, result: Result) -> Floats:
+    def _reported(self, rows: Rows, result: Result) -> Array:
         """The parameters as the user sees them."""
-        return result.theta
+        return result.theta.astype(np.float32) if result.single else result.theta
 
-    def _holding(self, rows: Rows, theta: Floats) -> Self:
+    def _holding(self, rows: Rows, theta: Array) -> Self:
         return self._store(rows.features, self._shaped(rows, theta))
 
-    def _options(self, refine: bool) -> core.Options:
-        max_iter = MAX_ITER if self.max_iter is None else min(self.max_iter, 2**62)
-        return core.Options(self.fit_intercept, self.tol, max_iter, self.solver, refine)
+    def _options(self, rows: Rows, refine: bool) -> core.Options:
+        max_iter = core.default_max_iter if self.max_iter is None else min(self.max_iter, 2**62)
+        single = refine and rows.features.single and rows.basis is None
+        return core.Options(self.fit_intercept, self.tol, max_iter, self.solver, refine, single)
 
     def _penalty(self, rows: Rows, l1: float, l2: float) -> core.Penalty:
         factors = read_penalty_weights(self.penalty_weights, rows.features)

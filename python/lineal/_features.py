@@ -1,6 +1,7 @@
 """Views of the user's X that the kernels read in place."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,17 @@ class Features:
     is_sparse: bool = False
     original: "Features | None" = None  # the user's columns, if these are their monomials or some of them
     kept: Array | None = None  # which of them, if the empty ones are left out
+    name_terms: Callable[[], list[str]] | None = None  # if they are monomials
+
+    @property
+    def mixed_labels(self) -> list[str] | None:
+        """A table's labels as they print, if only some are strings."""
+        kinds = {isinstance(name, str) for name in self.names or ()}
+        return list(map(repr, self.names)) if self.names and len(kinds) == 2 else None
+
+    @property
+    def coefficient_labels(self) -> list[Any] | None:
+        return self.name_terms() if self.name_terms else (self.original or self).names
 
     @property
     def text_names(self) -> Array | None:
@@ -71,6 +83,12 @@ def is_dask(data: Data) -> bool:
     return type(data) is not np.ndarray and "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
 
 
+def as_table(X: Data) -> Data:
+    """An Arrow record batch becomes the table that other libraries know; nothing else changes."""
+    arrow = sys.modules.get("pyarrow")
+    return arrow.Table.from_batches([X]) if arrow and isinstance(X, arrow.RecordBatch) else X
+
+
 def is_readable(array: Array) -> bool:
     return array.dtype.kind in "fiub" and array.dtype.isnative
 
@@ -89,11 +107,16 @@ def read_features(X: Data, threads: int, *, allow_empty: bool = False, to_predic
                 "This takes no Dask input, and will not collect it for you. Call .compute() if it fits in "
                 "memory; docs/large-data.md lists what does take it."
             )
+        if "pyarrow" in sys.modules and isinstance(X := as_table(X), sys.modules["pyarrow"].Table):
+            _require_shape(X.shape, allow_empty)
+            columns = [[chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks] for column in X.columns]
+            return _from_chunks(columns, len(X), X.column_names)
         table = nw.from_native(X, pass_through=True) if hasattr(X, "columns") else X
         if isinstance(table, nw.LazyFrame):
             raise TypeError("X is a lazy table. Collect it first.")
         if isinstance(table, nw.DataFrame):
-            return _read_table(table, allow_empty)
+            _require_shape(table.shape, allow_empty)
+            return _from_chunks([[column.to_numpy()] for column in table.iter_columns()], len(table), table.columns)
         if isinstance(X, np.ndarray):
             X = np.asarray(np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else X)
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and is_readable(X)):
@@ -151,15 +174,26 @@ def _is_one_array(X: Data) -> bool:
     return np.may_share_memory(first.to_numpy(), first.to_numpy())
 
 
+def _leaves_out_zeros(dtype: Any) -> bool:
+    """Some versions of pandas write NaN for the zeros of a SciPy matrix, and read it as 0 when they convert back."""
+    pandas = sys.modules["pandas"]
+    if not isinstance(dtype, pandas.SparseDtype):
+        return False
+    if not pandas.isna(dtype.fill_value):
+        return bool(dtype.fill_value == 0)
+    return bool(pandas.isna(pandas.DataFrame.sparse.from_spmatrix(sparse.eye_array(1)).dtypes[0].fill_value))
+
+
 def _read_pandas(X: Data, threads: int, allow_empty: bool) -> Features:
     _require_shape(X.shape, allow_empty)
     names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
-    if all(isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+    if all(map(_leaves_out_zeros, dtypes)):
         features = _read_sparse(X.sparse.to_coo(), threads, allow_empty)
         features.names = names
         return features
     rows, cols = X.shape
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+    plain &= len(dtypes) == 1 or np.dtype("f4") not in dtypes  # whose rounding a wider array would hide
     if plain and (rows < max(_SHORT_TABLE, cols) or (len(dtypes) == 1 and _is_one_array(X))):
         array = X.to_numpy(np.result_type(*dtypes).newbyteorder("="))
         return Features(array, rows, cols, dtypes == {np.dtype("f4")}, names)
@@ -184,16 +218,6 @@ def _read_polars(X: Data, allow_empty: bool) -> Features:
         for column, count in zip(X.get_columns(), X.n_chunks("all"), strict=True)
     )
     return _from_chunks([[part.to_numpy() for part in parts] for parts in chunks], len(X), X.columns)
-
-
-def _read_table(table: "nw.DataFrame[Any]", allow_empty: bool) -> Features:
-    _require_shape(table.shape, allow_empty)
-    if table.implementation.is_pyarrow():
-        native = table.to_native().columns
-        columns = [[chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks] for column in native]
-    else:
-        columns = [[column.to_numpy()] for column in table.iter_columns()]
-    return _from_chunks(columns, len(table), table.columns)
 
 
 def _read_sparse(X: Data, threads: int, allow_empty: bool, to_predict: bool = False) -> Features:

@@ -29,9 +29,9 @@ def as_indices(rows: Data) -> Array:
     return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
 
 
-def split(cv: Any, X: Data, y: Data, groups: Data, classifier: bool) -> list[tuple[Array, Array]]:
+def split(cv: Any, X: Data, y: Data, *, classifier: bool, **metadata: Any) -> list[tuple[Array, Array]]:
     splitter = check_cv(cv, y, classifier=classifier)
-    pairs = splitter.split(X, y) if groups is None else splitter.split(X, y, groups)
+    pairs = splitter.split(X, y, **{name: value for name, value in metadata.items() if value is not None})
     splits = [(as_indices(train), as_indices(test)) for train, test in pairs]
     if not splits or not all(len(part) for pair in splits for part in pair):
         raise ValueError("cv must give at least one split, each with training rows and test rows.")
@@ -115,8 +115,8 @@ def squared_errors(rows: Rows, thetas: Floats) -> Floats:
     models, targets, size = thetas.shape
     errors, doubtful = np.zeros((models, targets)), np.ones(models, dtype=bool)
     if rows.summary is not None:
-        errors = core.squared_errors(rows.summary, thetas.reshape(-1, size)).reshape(models, targets)
-        spread = rows.summary.scatter.diagonal() / rows.weight
+        errors = rows.summary.squared_errors(thetas.reshape(-1, size)).reshape(models, targets)
+        spread = rows.summary.squares(True) / rows.weight
         # The terms of the quadratic form cancel when the fit is near perfect, or its coefficients are huge.
         doubtful = (
             errors < 1e-7 * (np.einsum("mtj,j->mt", thetas[:, :, :-1] ** 2, spread[: size - 1]) + spread[size - 1 :])
@@ -136,7 +136,7 @@ def squared_errors(rows: Rows, thetas: Floats) -> Floats:
 
 def target_variance(rows: Rows) -> Floats:
     if rows.summary is not None:
-        return rows.summary.scatter.diagonal()[rows.summary.cols :] / rows.weight
+        return rows.summary.squares(True)[rows.summary.cols :] / rows.weight
     assert isinstance(rows, LocalRows)
     return core.Dataset(rows.own_targets(), None, rows.own_weights()).statistics(rows.threads).variance
 

@@ -5,12 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg
 
-from lineal._base import SCORES
-from lineal._native import core
 from lineal._parameters import RULES, Rule, each, one_of
 from lineal._regression import SquaredLossModel
 from lineal._solving import Result, Solvers
-from lineal._training import LocalRows, Rows
+from lineal._training import Rows
 from lineal._types import Array, Floats
 
 
@@ -75,6 +73,12 @@ class LinearRegression(SquaredLossModel):
             if (products := result.first.row_products).size or fitted["_moments"] is not None:
                 fitted["_spectrum_"] = {"centred": self.fit_intercept, "row_products": products.copy()}
         return fitted
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_spectrum_" in state and state["_moments"] is None:  # what they come from is not stored
+            state["_spectrum_"] = {"values": self.singular_}
+        return state
 
     @property
     def singular_(self) -> Array:
@@ -156,25 +160,13 @@ class Ridge(SquaredLossModel):
         result.theta = result.theta.copy()
         for alpha in np.unique(alphas)[-2::-1]:
             part = solvers.solve(self._penalty(rows, 0, alpha))
-            result.theta[alphas == alpha] = part.theta[alphas == alpha]
+            for t in np.flatnonzero(alphas == alpha):
+                result.theta[t], result.objectives[t], result.gaps[t] = part.theta[t], part.objectives[t], part.gaps[t]
             result.converged &= part.converged
+            result.single &= part.single
             result.passes += part.passes
-        result.objective = _ridge_objective(rows, result.theta)
         return result
 
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
         n_iter = np.array([max(1, *result.iterations)] * len(result.theta), dtype=np.int32)
         return super()._attributes(rows, solvers, result) | {"n_iter_": n_iter, "solver_": result.solver}
-
-
-def _ridge_objective(rows: Rows, theta: Floats) -> float:
-    """At its optimum, whatever the penalty, the objective is y · (y − predictions) / 2."""
-    if isinstance(rows, LocalRows):
-        predictions = core.predict(rows.dataset, theta[:, :-1], theta[:, -1], SCORES, False, False, rows.threads)
-        products = (rows.y * (rows.y - predictions)).sum(axis=1)
-        return float(np.average(products, weights=rows.weights)) * rows.weight / 2
-    moments = rows.moments()
-    cols, mean, scatter = moments.cols, moments.mean, moments.scatter
-    bias = mean[cols:] - theta @ np.append(mean[:cols], 1)
-    spread = np.trace(scatter[cols:, cols:]) - np.sum(theta[:, :-1] * scatter[cols:, :cols])
-    return float(spread + moments.weight * mean[cols:] @ bias) / 2

@@ -1,89 +1,255 @@
-"""Ridge's leave-one-out residuals in closed form, for many alphas at once."""
+"""Ridge's leave-one-out residuals, for many alphas at once.
 
+Tall data has a closed form in each row's leverage, and wide data one in the rows' products. Each gives way where
+it would lose its digits: to a QR factorisation that keeps them (`_graded`), or under `standardize` to refits.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy import linalg  # not SciPy's: its BLAS threads would compete with those of NumPy's products
-from scipy.linalg import lapack
+from scipy.linalg import eigvalsh_tridiagonal, lapack
 
+from lineal import _graded
+from lineal._base import SCORES
+from lineal._features import read_features
 from lineal._native import core
+from lineal._parameters import read_penalty_weights
 from lineal._regression import SquaredLossModel
 from lineal._solving import Solvers
-from lineal._training import LocalRows, Rows
-from lineal._types import Floats
+from lineal._training import LocalRows, Rows, local_rows
+from lineal._types import Array, Floats
+
+_LARGEST_CONDITION = 1e9  # of a matrix of cross-products, which then leaves seven digits
+_CONSTANT_PENALTY = 1e100  # holds the coefficient of a constant column at 0
+_BLOCK = 1 << 18  # cells of X that are copied at a time
 
 
-def _family(rows: Rows, alphas: Floats, factors: Floats, intercept: bool) -> tuple[Any, ...]:
-    """One basis in which the Hessian is diagonal for every alpha; see cpp/model/leave_one_out.hpp.
+@dataclass
+class Family:
+    """One basis in which the Hessian is diagonal for every alpha; see cpp/model/leave_one_out.hpp."""
 
-    It is the generalised SVD of the data's factor and the penalty's, so the columns' units do not matter.
-    """
-    cols, middle = rows.features.cols, np.sqrt(alphas.min() * alphas.max())
-    moments = rows.summary
+    mean: Floats
+    basis: Floats
+    inverse: Floats
+    fitted: Floats
+    intercept_leverage: float
+    least_freedom: float
+    standardized: tuple[Floats, Floats, Floats, float] | None = None  # means, variances, penalties, total weight
+
+
+def _family(rows: Rows, alphas: Floats, factors: Floats, intercept: bool) -> Family:
+    """By the generalised eigenvectors of the data's cross-products and the penalty, so that units do not matter."""
+    cols, middle, moments = rows.features.cols, np.sqrt(alphas.min() * alphas.max()), rows.summary
     assert moments is not None
-    squares = moments.scatter.diagonal()[:cols] + (0 if intercept else rows.weight * moments.mean[:cols] ** 2)
-    penalty = np.maximum(factors, 1e-22 * np.where(squares > 0, squares, 1) / middle)
-    while True:
-        root = moments.factor(intercept)
-        q, r = linalg.qr(np.vstack([root[:cols, :cols], np.diag(np.sqrt(middle * penalty))]))
-        # Where the weakest penalty leaves the Hessian near singular, cross-products are too coarse.
-        pivots = r.diagonal() ** 2 / (r**2).sum(axis=0) * alphas.min() / middle
-        if moments is not rows.summary or pivots.min() > 1e-9:
-            break
-        if (moments := rows.moments()) is rows.summary:
-            break
-    rotation = linalg.eigh(q[cols:].T @ q[cols:])[1]
-    fitted_part, penalised_part = np.split(q @ rotation, 2)
-    cosines, sines = ((part**2).sum(axis=0)[:, None] for part in (fitted_part, penalised_part))
-    inverse = 1 / (cosines + sines * alphas / middle)
-    projected = fitted_part.T @ root[:cols, cols:]
+    products = moments.products(intercept)
+    squares = products.diagonal()
+    penalty = np.where(squares > 0, _graded.floored(factors, squares, middle), _CONSTANT_PENALTY)
+    weakest = products[:, :cols] + np.diag(alphas.min() * penalty)
+    unit = weakest.diagonal() ** -0.5
+    eigenvalues = linalg.eigvalsh(weakest * unit * unit[:, None])
+    if eigenvalues[0] * _LARGEST_CONDITION > eigenvalues[-1]:
+        unroot = linalg.inv(linalg.cholesky(products[:, :cols] + np.diag(middle * penalty))).T
+        basis = unroot @ linalg.eigh(unroot.T * penalty @ unroot)[1]
+        cosines, projected = (basis * (products[:, :cols] @ basis)).sum(axis=0), basis.T @ products[:, cols:]
+        error = eigenvalues[-1] / eigenvalues[0]
+    else:  # cross-products are too coarse, and the generalised SVD of their roots takes their place
+        root = rows.moments().factor(intercept)
+        q, r = linalg.qr(np.vstack([root[:, :cols], np.diag(np.sqrt(middle * penalty))]))
+        rotation = linalg.eigh(q[len(root) :].T @ q[len(root) :])[1]
+        basis, fitted_part = linalg.solve(r, rotation), q[: len(root)] @ rotation
+        cosines, projected = (fitted_part**2).sum(axis=0), fitted_part.T @ root[:, cols:]
+        error = np.abs(basis * np.sqrt(squares)[:, None]).max() * cols
+    inverse = 1 / (np.maximum(cosines, 0)[:, None] + (penalty @ basis**2)[:, None] * alphas)
     fitted = (inverse[:, :, None] * projected[:, None, :]).reshape(cols, -1)
-    return (
-        moments.mean * intercept,
-        linalg.solve(r, rotation),
-        inverse,
-        fitted,
-        intercept / rows.weight,
-    )
+    least_freedom = float(np.clip(1e7 * np.finfo(float).eps * error, 1e-7, 0.01))
+    return Family(moments.mean * intercept, basis, inverse, fitted, intercept / rows.weight, least_freedom)
 
 
-def _by_rows(rows: LocalRows, products: Floats, alphas: Floats, intercept: bool) -> Floats:
+def _by_leverage(rows: LocalRows, family: Family, keep: bool) -> tuple[Floats, Floats, Array]:
+    """Weighted sums of squared residuals; if kept, the residuals; and the rows that are in neither."""
+    if family.standardized is None:
+        fields = tuple(vars(family).values())[:-1]
+        sums, residuals, listed = core.leave_one_out(rows.dataset, fields, keep, rows.threads)
+        return sums, residuals, np.array(listed, dtype=np.intp)
+    everyone = np.arange(rows.features.rows)
+    sums, kept, marks = np.zeros(family.fitted.shape[1]), [], []
+    for block in np.array_split(everyone, -(-len(everyone) // max(64, _BLOCK // rows.features.cols))):
+        weights = np.ones(len(block)) if rows.weights is None else rows.weights[block]
+        x, y = rows.dataset.subset(block).gather(), rows.y[block].reshape(len(block), -1)
+        residuals, doubtful = _restandardized(x, y, weights, family)
+        sums += weights @ residuals**2
+        kept += [residuals] * keep
+        marks.append(block[doubtful])
+    return sums, np.vstack(kept) if keep else np.empty((0, 0)), np.concatenate(marks)
+
+
+def _restandardized(x: Floats, y: Floats, weights: Floats, family: Family) -> tuple[Floats, Array]:
+    """Without a row, every column has another variance, and so the Hessian H another diagonal E.
+
+    The closed form then needs u = (H + E)⁻¹ x, which is the fixed point of u = H⁻¹ (x − E u).
+    """
+    assert family.standardized is not None
+    (means, variances, penalties, total), basis, cols = family.standardized, family.basis, x.shape[1]
+    share = (weights / np.maximum(total - weights, 1e-300 * total)).clip(max=1e100)[:, None]
+    change = (1 + share) * (1 - share * (x - means) ** 2 / np.where(variances > 0, variances, np.inf)) - 1
+    change *= (variances > 0) & (penalties[0] > 0)
+    doubtful = np.abs(change).max(axis=1) > 0.9  # which bounds the rate of convergence
+    change[doubtful] = 0
+    x, y = x - family.mean[:cols], y - family.mean[cols:]
+    z, residuals = x @ basis, []
+    for inverse, penalty, fitted in zip(
+        family.inverse.T, penalties, np.hsplit(family.fitted, len(penalties)), strict=True
+    ):
+        moved, going = z.copy(), np.arange(len(x))  # basis' (x − E u)
+        for _ in range(300):
+            update = z[going] - ((moved[going] * inverse) @ basis.T * change[going] * penalty) @ basis
+            unsettled = (update - moved[going]) ** 2 @ inverse > 1e-20 * (update**2 @ inverse)
+            moved[going] = update
+            if not len(going := going[unsettled]):
+                break
+        freedom = 1 - weights * (family.intercept_leverage + (z * moved) @ inverse)
+        doubtful |= freedom < max(family.least_freedom, 1e-3)
+        residuals.append((y - moved @ fitted) / np.where(doubtful, np.inf, freedom)[:, None])
+    return np.hstack(residuals) * ~doubtful[:, None], doubtful
+
+
+def _sums_of_part(rows: LocalRows, family: Family, keep: bool) -> dict[str, Any]:
+    sums, residuals, doubtful = _by_leverage(rows, family, keep)
+    return {"sums": sums, "residuals": residuals, "doubtful": doubtful}
+
+
+def _added(*parts: dict[str, Any]) -> dict[str, Any]:
+    return parts[0] | {
+        "sums": sum(p["sums"] for p in parts),
+        "doubtful": np.concatenate([p["doubtful"] for p in parts]),
+    }
+
+
+def _set_apart(rows: LocalRows, family: Family, doubtful: Array | None) -> dict[str, Any]:
+    """The doubtful rows as [x, y, weight], and the moments of the others."""
+    doubtful = _by_leverage(rows, family, False)[2] if doubtful is None else doubtful
+    own, others = rows.subset(doubtful), rows.subset(np.delete(np.arange(rows.features.rows), doubtful))
+    weights = np.ones(len(doubtful)) if rows.weights is None else rows.weights[doubtful]
+    return {
+        "rows": np.column_stack([own.dataset.gather(), own.own_targets(), weights]),
+        "others": others.moments().state() if others.weight > 0 else None,
+    }
+
+
+def _joined(*parts: dict[str, Any]) -> dict[str, Any]:
+    others = [core.Moments(part["others"]) for part in parts if part["others"]]
+    while len(others) > 1:
+        others.append(others.pop().merged(others.pop(), 1))
+    return {"rows": np.vstack([part["rows"] for part in parts]), "others": others[0].state() if others else None}
+
+
+def _refitted(model: SquaredLossModel, train: Rows, test: LocalRows, alphas: Floats, factors: Floats) -> Floats:
+    """The test rows' residuals, rows × alphas × targets."""
+    solvers = model._solvers(train, refine=False)
+    penalties = [core.Penalty(0, alpha, factors, model.standardize, False) for alpha in alphas]
+    theta = np.vstack([model._with_warnings(train, solvers.solve(penalty)).theta for penalty in penalties])
+    scores = core.predict(test.dataset, theta[:, :-1], theta[:, -1], SCORES, False, False, test.threads)
+    return test.own_targets().reshape(len(scores), 1, -1) - scores.reshape(len(scores), len(alphas), -1)
+
+
+def _each_refitted(
+    model: SquaredLossModel, rows: LocalRows, others: core.Moments | None, alphas: Floats, factors: Floats
+) -> Floats:
+    """Of each of the rows, when the model is fitted to the rest of them and to `others`."""
+    everyone, found = np.arange(rows.features.rows), []
+    for i in everyone:
+        train: Rows = rows.subset(np.delete(everyone, i))
+        if others is not None:
+            moments = others.merged(train.moments(), rows.threads) if train.weight > 0 else others
+            train = Rows(rows.features, rows.threads, moments.weight, summary=moments)
+        found.append(_refitted(model, train, rows.subset(everyone[i : i + 1]), alphas, factors))
+    return np.concatenate(found)
+
+
+def _of_tall(
+    model: SquaredLossModel, rows: Rows, alphas: Floats, factors: Floats, keep: bool
+) -> tuple[Floats, Floats | None]:
+    cols, local = rows.features.cols, isinstance(rows, LocalRows)
+    if isinstance(rows, LocalRows):
+        rows.summary = core.read_moments(rows.dataset, False, rows.threads)
+    assert rows.summary is not None
+    variances = rows.summary.squares(True)[:cols] / rows.weight
+    scaled = factors * np.where(variances > 0, variances, 1) if model.standardize else factors
+    family = _family(rows, alphas, scaled, model.fit_intercept)
+    if model.standardize:
+        family.standardized = rows.summary.mean[:cols], variances, np.outer(alphas, scaled), rows.weight
+    found = rows.over_parts(_sums_of_part, _added, family, keep)
+    sums, doubtful = found["sums"].reshape(len(alphas), -1), found["doubtful"]
+    residuals = found["residuals"].reshape(-1, *sums.shape) if keep else None
+    if len(doubtful):
+        apart = rows.over_parts(_set_apart, _joined, family, doubtful if local else None)
+        x, y, weights = np.hsplit(apart["rows"], [cols, -1])
+        others = apart["others"] and core.Moments(apart["others"])
+        if model.standardize:
+            own = local_rows(read_features(x, 1), y, weights.ravel(), rows.threads)
+            exact = _each_refitted(model, own, others, alphas, factors)
+        else:
+            exact = _graded.beside_moments(x, y, weights.ravel(), others, alphas, factors, model.fit_intercept)
+        sums = sums + np.tensordot(weights.ravel(), exact**2, 1)
+        if residuals is not None:
+            residuals[doubtful] = exact
+    return sums, residuals
+
+
+def _by_row_products(rows: LocalRows, products: Floats, y: Floats, alphas: Floats, intercept: bool) -> Floats | None:
     """With G = X X' + alpha I, row i's residual is (G⁻¹ y)ᵢ / (G⁻¹)ᵢᵢ. Overwrites the products, X X'."""
-    weights = np.ones(len(products)) if rows.weights is None else rows.weights
-    root, y = np.sqrt(weights), rows.y.reshape(len(products), -1).astype(float)
-    if not np.isfinite(y).all():
-        raise rows.explain()
-    if intercept:
-        y -= np.average(y, axis=0, weights=weights)
+    root = np.ones(len(y)) if rows.weights is None else np.sqrt(rows.weights)
+    trace, skip = products.trace(), int(intercept)
     # Under this border the reduction's first vector is the intercept's direction, which can then be left out.
     bordered = np.zeros((len(y) + 1, len(y) + 1), order="F")
     bordered[1:, 0], bordered[1:, 1:] = root, products
     room = 64 * len(bordered)
     reflectors, diagonal, beside, scales, _ = lapack.dsytrd(bordered, lower=True, lwork=room, overwrite_a=True)
+    diagonal, beside = diagonal[1 + skip :], beside[1 + skip :]
+    if trace > _LARGEST_CONDITION * alphas.min():
+        eigenvalues = eigvalsh_tridiagonal(diagonal, beside)
+        if not eigenvalues[-1] < _LARGEST_CONDITION * (eigenvalues[0] + alphas.min()):
+            return None
     products[...] = reflectors[1:, :-1]
     q = lapack.dorgqr(products, scales, lwork=room, overwrite_a=True)[0]
-    skip = int(intercept)
-    scaled = core.leave_one_out_by_rows(
-        q[:, skip:], diagonal[1 + skip :], beside[1 + skip :], root[:, None] * y, alphas, rows.threads
-    )
+    scaled = core.leave_one_out_by_rows(q[:, skip:], diagonal, beside, root[:, None] * y, alphas, rows.threads)
     residuals: Floats = scaled / np.where(root > 0, root, np.inf)[:, None]
     return residuals.reshape(len(y), len(alphas), -1)
 
 
+def _of_wide(model: SquaredLossModel, rows: LocalRows, solvers: Solvers, alphas: Floats, factors: Floats) -> Floats:
+    """Rows of no weight are left at zero."""
+    y, solver = rows.y.reshape(rows.features.rows, -1).astype(float), solvers.parts[0]
+    if not np.isfinite(y).all():
+        raise rows.explain()
+    if model.standardize:
+        return _each_refitted(model, rows, None, alphas, factors)
+    if model.fit_intercept:
+        y -= np.average(y, axis=0, weights=rows.weights)
+    if factors.all() and isinstance(solver, core.Regression):
+        products = solver.row_products(core.Penalty(0, 1, factors, False, False), rows.threads)
+        if (residuals := _by_row_products(rows, products, y, alphas, model.fit_intercept)) is not None:
+            return residuals
+    counted = np.arange(len(y)) if rows.weights is None else np.flatnonzero(rows.weights)
+    residuals = np.zeros((len(y), len(alphas), y.shape[1]))
+    residuals[counted] = _graded.of_rows(rows.subset(counted), y[counted], alphas, factors, model._options(rows, False))
+    return residuals
+
+
 def leave_one_out(
-    model: SquaredLossModel, rows: Rows, alphas: Floats, factors: Floats, keep: bool
+    model: SquaredLossModel, rows: Rows, alphas: Floats, keep: bool
 ) -> tuple[Floats, Floats | None, Solvers]:
     """The weighted sums of squared residuals, alphas × targets; if kept, each row's residuals; and the
     model's solvers, which hold the products that this took."""
+    factors = read_penalty_weights(model.penalty_weights, rows.features)
+    factors = np.ones(rows.features.cols) if factors is None else factors
     with rows.explaining():
-        if isinstance(rows, LocalRows) and rows.features.rows <= rows.features.cols and factors.all():
-            solver = rows.regression(model._options(True))
-            products = solver.row_products(core.Penalty(0, 1, factors, False, False), rows.threads)
-            residuals = _by_rows(rows, products, alphas, model.fit_intercept)
-            sums = np.average(residuals**2, axis=0, weights=rows.weights) * rows.weight
-            return sums, residuals, Solvers(rows, [solver])
-        if isinstance(rows, LocalRows):
-            rows.summary = rows.dataset.moments(False, rows.threads)
-        sums, flat = rows.leave_one_out(_family(rows, alphas, factors, model.fit_intercept), keep)
-    kept = flat.reshape(len(flat), len(alphas), -1) if keep else None
-    return sums.reshape(len(alphas), -1), kept, model._solvers(rows)
+        if not (isinstance(rows, LocalRows) and rows.features.rows <= rows.features.cols):
+            return *_of_tall(model, rows, alphas, factors, keep), model._solvers(rows)
+        solvers = model._solvers(rows)
+        residuals = _of_wide(model, rows, solvers, alphas, factors)
+        if keep and rows.weights is not None and len(idle := np.flatnonzero(rows.weights == 0)):
+            residuals[idle] = _refitted(model, rows, rows.subset(idle), alphas, factors)
+        return np.average(residuals**2, axis=0, weights=rows.weights) * rows.weight, residuals, solvers

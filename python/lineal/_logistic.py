@@ -9,11 +9,10 @@ import numpy as np
 from lineal._base import Classifier, split_theta
 from lineal._exact import ExactModel
 from lineal._features import is_dask
-from lineal._native import core
 from lineal._parameters import BOOLEAN, NONE, RULES, Rule, integer, one_of
-from lineal._solving import Result, Solvers
+from lineal._solving import Result, Solvers, cross_entropy_solvers
 from lineal._training import Rows, read_classification
-from lineal._types import Data, Floats
+from lineal._types import Array, Data
 
 LOGISTIC_RULES = RULES | {
     "dual": BOOLEAN,
@@ -58,6 +57,7 @@ class LogisticRegression(Classifier, ExactModel):
     l1_ratio: float | None
     class_weight: Any
     multi_class: str
+    _separable = False
 
     def __init__(
         self,
@@ -100,14 +100,8 @@ class LogisticRegression(Classifier, ExactModel):
         return read_classification(X, y, sample_weight, self.class_weight, threads)
 
     def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
-        count = len(rows.classes)
-        if count == 2:
-            losses = [core.sigmoid_loss(1, 1)]
-        elif self.multi_class == "ovr":
-            losses = [core.sigmoid_loss(1, k) for k in range(count)]
-        else:
-            losses = [core.softmax_loss(count)]
-        return Solvers(rows, [rows.classification(loss, self._options(refine)) for loss in losses])
+        self._check_threshold(len(rows.classes))
+        return cross_entropy_solvers(rows, self.multi_class, self._options(rows, refine))
 
     def _strengths(self, weight: float) -> tuple[float, float, float]:
         if self.penalty is None or inf == self.C:
@@ -117,7 +111,7 @@ class LogisticRegression(Classifier, ExactModel):
         ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, self.l1_ratio or 0.0)
         return ratio / self.C, (1 - ratio) / self.C, self.C
 
-    def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
+    def _shaped(self, rows: Rows, theta: Array) -> dict[str, Any]:
         coef, intercept = split_theta(theta, rows.features)
         return {
             "classes_": rows.classes,
@@ -128,4 +122,4 @@ class LogisticRegression(Classifier, ExactModel):
 
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
         n_iter = np.array([max(self.max_iter != 0, count) for count in result.iterations], dtype=np.int32)
-        return super()._attributes(rows, solvers, result) | {"n_iter_": n_iter}
+        return super()._attributes(rows, solvers, result) | {"n_iter_": n_iter, "_separable": result.separable}

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from lineal import _folds
-from lineal._base import Classifier
+from lineal._base import Classifier, in_precision_of
 from lineal._cross_validation import CrossValidated
 from lineal._logistic import LOGISTIC_RULES, LogisticRegression
 from lineal._parameters import BOOLEAN, NONE, RULES, STRENGTH, Rule, each, integer
@@ -82,20 +82,23 @@ class LogisticRegressionCV(Classifier, CrossValidated):
     ) -> None:
         self._set_parameters(locals())
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
-        """Choose the penalty, and fit with it. `groups` go to the splitter."""
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None, **params: Any) -> Self:
+        """Choose the penalty, and fit with it. `groups` go to the splitter, and `params` are routed."""
         started, threads = self._begin()
         model = self._plain(LogisticRegression, penalty="deprecated")
         model._warn_of_liblinear()
+        routed = self._route(sample_weight, groups, params)
         whole = read_classification(X, y, sample_weight, None, threads)
         cv = int(np.clip(np.bincount(whole.y).max(), 2, 5)) if self.cv is None else self.cv
-        rows, folds = _folds.make_folds(whole, _folds.split(cv, X, whole.y, groups, classifier=True), self.class_weight)
+        rows, folds = _folds.make_folds(
+            whole, _folds.split(cv, X, whole.y, classifier=True, **routed.splitter), self.class_weight
+        )
         Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.asarray(self.Cs, dtype=float)
         ratios = {"l1": [1.0], "l2": [0.0]}.get(self.penalty) or np.ravel(
             0.0 if self.l1_ratios is None else self.l1_ratios
         ).tolist()
         grids = np.tile(Cs, (len(ratios), 1))
-        search = self._search(model, X, folds, "C", ratios, grids, self.scoring or "neg_log_loss", keep=True)
+        search = self._search(model, X, folds, "C", ratios, grids, self.scoring or "neg_log_loss", routed, keep=True)
         paths = search.thetas
         assert paths is not None
         if self.refit:
@@ -105,7 +108,8 @@ class LogisticRegressionCV(Classifier, CrossValidated):
         else:
             chosen, places = np.array([search.best("min", -grids, fold) for fold in range(len(folds))]).T
             model.set_params(C=Cs[places].mean(), l1_ratio=np.take(ratios, chosen).mean())
-            fitted = model._shaped(rows, paths[np.arange(len(folds)), chosen, places].mean(axis=0))
+            average = paths[np.arange(len(folds)), chosen, places].mean(axis=0)
+            fitted = model._shaped(rows, in_precision_of(rows.features, average))
             fitted["report_"] = make_report(
                 "average", int(search.iterations.max()), search.passes, np.nan, np.nan, True, started
             )

@@ -51,6 +51,10 @@ class OnlineModel(DescentModel):
     ) -> Self:
         state, rows, cols, threads = self.__dict__, features.rows, features.cols, thread_count(self.n_jobs)
         settings, penalty = self._checked_settings(features)
+        if weights is not None and not weights.any():
+            if "coef_" not in state:
+                raise ValueError("The sample and class weights are all zero, and there are no earlier rows.")
+            return self
         schedule = None if automatic else settings.schedule
         loss = self._loss(classes, y.shape[1:])
         first = "coef_" not in state
@@ -95,6 +99,7 @@ class OnlineModel(DescentModel):
             n_iter_=1,
             report_=make_report("sgd" if schedule else "sgd-auto", 1, 1, met + penalised, nan, False, started),
             _updates=t + steps,
+            _is_stream=True,
             _stream=stream,
             _stream_columns_=None,
             _average_=average,

@@ -77,10 +77,29 @@ def check(owner: str, name: str, value: Any, rule: Rule) -> None:
         raise ValueError(f"The {name!r} parameter of {owner} must be {rule.description}. Got {value!r} instead.")
 
 
+def _in_order(by_label: Any, labels: list[Any] | None, cols: int) -> Any:
+    """A column that is not named has the factor 1. A Series that X's labels cannot match is read in order."""
+    keys = list(by_label.keys())
+    if not isinstance(by_label, Mapping) and (
+        labels is None or (keys == list(range(cols)) and set(keys) != set(labels))
+    ):
+        return by_label
+    labels = list(range(cols)) if labels is None else labels
+    if unknown := set(keys) - set(labels):
+        raise ValueError(f"penalty_weights names {sorted(unknown, key=repr)}, which X has no columns for.")
+    if keys == labels:
+        return [factor for _, factor in by_label.items()]
+    factors = dict(by_label.items())
+    return [factors.get(label, 1.0) for label in labels]
+
+
 def read_penalty_weights(penalty_weights: Any, features: Features) -> Floats | None:
     if penalty_weights is None:
         return None
-    factors, cols = np.asarray(penalty_weights, dtype=float), features.coefficients
+    cols = features.coefficients
+    if hasattr(penalty_weights, "keys"):  # a mapping, or a pandas Series
+        penalty_weights = _in_order(penalty_weights, features.coefficient_labels, cols)
+    factors = np.asarray(penalty_weights, dtype=float)
     if factors.shape != (cols,):
         raise ValueError(f"penalty_weights needs one factor for each of {cols} features; got shape {factors.shape}.")
     if not np.all((factors >= 0) & np.isfinite(factors)):

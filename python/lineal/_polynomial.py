@@ -1,74 +1,25 @@
 """Polynomial regression."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from math import comb
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from lineal import _extended
-from lineal._base import SCORES
+from lineal._base import SCORES, in_precision_of
+from lineal._basis import Basis, count_terms
 from lineal._elastic_net import elastic_net_strengths
-from lineal._features import Features, is_dask
+from lineal._features import is_dask
 from lineal._native import core
 from lineal._parameters import BOOLEAN, RULES, Rule, integer, read_penalty_weights
+from lineal._raw_fit import AFFORDABLE_DIGITS, CHEAP_TERMS, RawFit
 from lineal._regression import SquaredLossModel
 from lineal._solving import Result, Solvers
 from lineal._training import LocalRows, Rows, read_regression
 from lineal._types import Array, Data, Floats
 
-# Raw monomials serve while they square the error of the centred ones by less than this.
-_HARMLESS = 1e6
-
-
-@dataclass
-class Basis:
-    """The monomials of z = (x − centre) · scale, which span the same polynomials as those of x."""
-
-    degree: int
-    interaction_only: bool
-    centre: Floats
-    scale: Floats
-
-    @cached_property
-    def terms(self) -> core.Monomials:
-        return core.Monomials(len(self.centre), self.degree, self.interaction_only)
-
-    @property
-    def is_raw(self) -> bool:
-        return not self.centre.any() and bool((self.scale == 1).all())
-
-    @cached_property
-    def to_raw(self) -> Floats:
-        """Takes [intercept, coefficients] in z to those in x."""
-        return self.terms.expand(self.centre, self.scale)
-
-    @cached_property
-    def from_raw(self) -> Floats:
-        return self.terms.expand(-self.centre * self.scale, 1 / self.scale)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "degree": self.degree,
-            "interaction_only": self.interaction_only,
-            "centre": self.centre,
-            "scale": self.scale,
-        }
-
-    def expand(self, features: Features, threads: int) -> Features:
-        source = self.terms.of(features.source, self.centre, self.scale, threads)
-        return Features(source, features.rows, self.terms.size, features.single, original=features)
-
-    def raw_theta(self, theta: Floats) -> Floats:
-        return theta if self.is_raw else np.roll(np.roll(theta, 1, axis=1) @ self.to_raw.T, -1, axis=1)
-
-
-def count_terms(variables: int, degree: int, interaction_only: bool) -> int:
-    if interaction_only:
-        return sum(comb(variables, order) for order in range(1, min(degree, variables) + 1))
-    return comb(variables + degree, degree) - 1
+# Raw monomials serve in any fit while they lose fewer digits than this.
+_HARMLESS_DIGITS = 3
 
 
 class PolynomialRegression(SquaredLossModel):
@@ -122,20 +73,15 @@ class PolynomialRegression(SquaredLossModel):
     @property
     def powers_(self) -> Array:
         check_is_fitted(self)
-        terms = Basis(**self._basis).terms
-        return np.array([np.bincount(terms.factors(term), minlength=self.n_features_in_) for term in range(terms.size)])
+        return Basis(**self._basis).powers
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The name of each term, such as "a^2 b"."""
-        powers = self.powers_
+        check_is_fitted(self)
         names = self._feature_names() if input_features is None else list(input_features)
         if len(names) != self.n_features_in_:
             raise ValueError(f"input_features should have length equal to number of features ({self.n_features_in_}).")
-        terms = [
-            " ".join(f"{names[j]}^{row[j]}" if row[j] > 1 else f"{names[j]}" for j in np.flatnonzero(row))
-            for row in powers
-        ]
-        return np.array(terms, dtype=object)
+        return np.array(Basis(**self._basis).term_names(names), dtype=object)
 
     def _coefficient_names(self, features: Any = None) -> list[str]:
         return list(self.get_feature_names_out(features))
@@ -156,20 +102,21 @@ class PolynomialRegression(SquaredLossModel):
             statistics = rows.dataset.statistics(rows.threads)
         mean, spread = statistics.mean, np.sqrt(statistics.variance)
         raw = Basis(int(self.degree), self.interaction_only, np.zeros(variables), np.ones(variables))
-        if not self.fit_intercept:
-            return raw  # without a constant, centred monomials span other polynomials
-        offset = np.max(np.abs(mean) / np.where(spread > 0, spread, np.inf))
-        harmless = 2 * self.degree * np.log1p(offset) < np.log(_HARMLESS)
-        composite = self.alpha * self.l1_ratio > 0 or self.positive
-        if not only_moments and (
-            (composite and terms > _extended.MOST_TERMS)
-            or (harmless and (self.alpha > 0 or composite or terms > count))
-        ):
-            return raw
+        varies = spread > 0
+        lost = self.degree * np.log10(1 + np.max(np.abs(mean) / np.where(varies, spread, np.inf)))
+        if not only_moments and (self._binds_raw_terms() or terms > count):
+            composite = self.alpha * self.l1_ratio > 0 or self.positive
+            if lost < (AFFORDABLE_DIGITS if terms > CHEAP_TERMS and (composite or terms > count) else _HARMLESS_DIGITS):
+                return raw
         require_room(terms)
-        # A centre of few bits, and a power of two, keep integers exact.
-        unit = 2.0 ** np.round(np.log2(np.where(spread > 0, spread, 1)))
-        return replace(raw, centre=np.where(spread > 0, np.round(8 * mean / unit) * unit / 8, mean), scale=1 / unit)
+        # A centre of few bits, and a power of two, keep integers exact. One near zero would gain nothing.
+        unit = 2.0 ** np.round(np.log2(np.where(varies, spread, 1)))
+        centre = np.round(8 * mean / unit) * unit / 8 * (np.abs(mean) > spread / 2)
+        return replace(raw, centre=np.where(varies, centre, mean), scale=1 / unit)
+
+    def _binds_raw_terms(self) -> bool:
+        """Whether the problem depends on which monomials span the polynomials."""
+        return self.alpha > 0 or self.positive or not self.fit_intercept
 
     def _expanded(self, rows: LocalRows, basis: Basis) -> LocalRows:
         features = basis.expand(rows.features, rows.threads)
@@ -191,7 +138,7 @@ class PolynomialRegression(SquaredLossModel):
 
     def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
         basis = None if rows.basis is None or rows.basis.is_raw else rows.basis.to_raw[1:, 1:]
-        return Solvers(rows, [rows.regression(self._options(refine), basis)])
+        return Solvers(rows, [rows.regression(self._options(rows, refine), basis)])
 
     def _stream_start(self) -> None:
         return None
@@ -202,37 +149,22 @@ class PolynomialRegression(SquaredLossModel):
         return [[self.set_params(**{name: v})._solve(one.rows, one, None) for v in values] for one in models]
 
     def _solve(self, rows: Rows, solvers: Solvers, start: Floats | None) -> Result:
-        basis = rows.basis
-        if basis.is_raw or (self.alpha == 0 and not self.positive):
+        if rows.basis.is_raw or not self._binds_raw_terms():
             return super()._solve(rows, solvers, start)
-        # The penalty is on the raw coefficients, and the accurate moments are of the centred ones.
         if not solvers.cache:
-            centred = Rows(rows.features, rows.threads, rows.weight, summary=rows.moments(), basis=basis)
-            solvers.cache.update(moments=centred.summary, raw=self._solvers(centred.as_penalised()))
-        moments, raw = solvers.cache["moments"], solvers.cache["raw"]
-        cols, spread = moments.cols, np.sqrt(raw.rows.variances())
-        spread = np.where(spread > 0, spread, 1) if self.standardize else np.ones(cols)
+            moments = rows.moments()
+            solvers.cache.update(
+                moments=moments, raw=RawFit(moments, rows.basis, self._options(rows, True), rows.threads)
+            )
         factors = read_penalty_weights(self.penalty_weights, rows.features)
-        l1, l2, _ = self._strengths(rows.weight)
-        l1s, l2s = (
-            strength * (1 if factors is None else factors) * spread**power for strength, power in ((l1, 1), (l2, 2))
-        )
-        if cols <= _extended.MOST_TERMS:
-            result = _extended.solve(moments.factor(True), basis, l1s, l2s, self.positive)
-        elif l1 == 0 and not self.positive:
-            return solvers.solve(core.Penalty(0, 1, l2s, False, False))
-        else:
-            result = raw.solve(self._penalty(rows, l1, l2))
-            result.raw = result.theta.copy()
-            result.theta = np.column_stack([result.raw[:, :-1] @ basis.from_raw[1:, 1:].T, result.raw[:, -1]])
-        result.theta[:, -1] = moments.mean[cols:] - result.theta[:, :-1] @ moments.mean[:cols]
-        assert result.raw is not None
-        result.raw[:, -1] = result.theta[:, -1] - result.raw[:, :-1] @ basis.from_raw[0, 1:]
+        with rows.explaining():
+            result: Result = solvers.cache["raw"].solve(
+                *self._strengths(rows.weight)[:2], factors, self.standardize, self.positive
+            )
         return result
 
-    def _reported(self, rows: Rows, result: Result) -> Floats:
-        raw: Floats = rows.basis.raw_theta(result.theta) if result.raw is None else result.raw
-        return raw
+    def _reported(self, rows: Rows, result: Result) -> Array:
+        return in_precision_of(rows.features, rows.basis.raw_theta(result.theta) if result.raw is None else result.raw)
 
     def _attributes(self, rows: Rows, solvers: Solvers, result: Result) -> dict[str, Any]:
         return super()._attributes(rows, solvers, result) | {
@@ -240,7 +172,7 @@ class PolynomialRegression(SquaredLossModel):
             "_centred_theta": result.theta.copy(),
         }
 
-    def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
+    def _shaped(self, rows: Rows, theta: Array) -> dict[str, Any]:
         return super()._shaped(rows, theta) | {"_basis": rows.basis.state()}
 
     def _respond_to(self, source: "Array | core.Source | core.Dataset", response: int, threads: int) -> Array:

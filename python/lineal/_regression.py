@@ -8,7 +8,7 @@ from lineal._features import is_dask
 from lineal._native import core
 from lineal._solving import Result, Solvers
 from lineal._training import Rows, read_regression
-from lineal._types import Data, Floats
+from lineal._types import Array, Data
 
 STREAM_COLUMNS = 10_000
 
@@ -30,13 +30,13 @@ class SquaredLossModel(Regressor, ExactModel):
         return read_regression(X, y, sample_weight, threads, batch=batch, every_column=batch)
 
     def _solvers(self, rows: Rows, *, refine: bool = True) -> Solvers:
-        return Solvers(rows, [rows.regression(self._options(refine))])
+        return Solvers(rows, [rows.regression(self._options(rows, refine))])
 
     def _keeps_moments(self, rows: Rows) -> bool:
         """For `partial_fit`, while they are smaller than about 0.5 MB."""
         return rows.features.coefficients <= core.kept_columns
 
-    def _shaped(self, rows: Rows, theta: Floats) -> dict[str, Any]:
+    def _shaped(self, rows: Rows, theta: Array) -> dict[str, Any]:
         coef, intercept = split_theta(theta, rows.features)
         return {
             "coef_": coef[0] if len(coef) == 1 else coef,
@@ -49,6 +49,7 @@ class SquaredLossModel(Regressor, ExactModel):
         return super()._attributes(rows, solvers, result) | {
             "_moments": (solver.moments() or solvers.cache.get("moments")) if self._keeps_moments(rows) else None,
             "_target_shape": rows.target_shape,
+            "_is_stream": False,
         }
 
     def _read_batch(self, X: Data, y: Data, sample_weight: Data, threads: int) -> Rows:
@@ -75,8 +76,8 @@ class SquaredLossModel(Regressor, ExactModel):
         fitted_before = self.__sklearn_is_fitted__()
         if fitted_before and self._moments is None:
             raise ValueError(
-                "partial_fit cannot go on from this fit, which kept no columns × columns factor. Call "
-                "partial_fit on a new estimator, from the first batch."
+                "partial_fit cannot go on from this fit, which kept no columns × columns factor; a pickle made "
+                "after fit never does. Call partial_fit on a new estimator, from the first batch."
             )
         batch = self._read_batch(X, y, sample_weight, threads)
         cols = batch.features.cols
@@ -91,8 +92,8 @@ class SquaredLossModel(Regressor, ExactModel):
             raise ValueError("sample_weight is all zero, and there are no earlier rows.")
         rows = Rows(batch.features, threads, moments.weight, batch.target_shape, summary=moments, basis=batch.basis)
         fitted = self._fitted_by(self._solvers(rows), started, self._stream_start() if fitted_before else None)
-        fitted["_moments"] = moments
-        if fitted_before:
+        fitted |= {"_moments": moments, "_is_stream": True}
+        if fitted_before and "_mixed_labels_" not in self.__dict__:
             (rows.features.original or rows.features).names = self.__dict__.get("feature_names_in_")
         return self._store(rows.features, fitted)
 

@@ -87,8 +87,8 @@ def warn_unconverged(owner: str, n_iter: int, gap: float, objective: float) -> N
 
 def warn_separable() -> None:
     warnings.warn(
-        "Classes are separable, so without a penalty no finite optimum exists: the coefficients grow for as "
-        "long as the solver runs. Use a finite C.",
+        "Classes are separable, wholly or for some rows, so no finite optimum exists: unpenalised coefficients "
+        "grow for as long as the solver runs. Use a finite C, and no penalty_weights of 0.",
         ConvergenceWarning,
         stacklevel=5,
     )

@@ -8,10 +8,10 @@ from sklearn.metrics import get_scorer
 
 from lineal import _folds
 from lineal._base import Regressor
-from lineal._cross_validation import CrossValidated, Search
+from lineal._cross_validation import CrossValidated, Routed, Search
 from lineal._least_squares import Ridge
 from lineal._leave_one_out import leave_one_out
-from lineal._parameters import BOOLEAN, RULES, Rule, each, one_of, read_penalty_weights
+from lineal._parameters import BOOLEAN, RULES, Rule, each, one_of
 from lineal._solving import Solvers
 from lineal._training import LocalRows, Rows
 from lineal._types import Data, Floats
@@ -34,7 +34,7 @@ class RidgeCV(Regressor, CrossValidated):
         By default R² for folds; but the squared error for leave-one-out, and if a fold's targets are all
         equal, as when it has one row.
     cv : int, splitter or list of splits, optional
-        With `standardize`, leave-one-out scales by all rows, and folds by their training rows.
+        With `standardize`, each fit scales by its own training rows, in leave-one-out too.
     store_cv_results, alpha_per_target : bool
         For leave-one-out only.
     rule : "min" or "1se"
@@ -90,21 +90,22 @@ class RidgeCV(Regressor, CrossValidated):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
-        """Choose alpha, and fit all rows with it. `groups` go to the splitter."""
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None, **params: Any) -> Self:
+        """Choose alpha, and fit all rows with it. `groups` go to the splitter, and `params` are routed."""
         started, threads = self._begin()
         alphas, model = np.atleast_1d(np.asarray(self.alphas, dtype=float)), self._plain(Ridge)
+        routed = self._route(sample_weight, groups, params)
         if self.cv is None:
             rows = model._read(X, y, sample_weight, threads)
-            search, fitted, solvers = self._leave_one_out(model, rows, alphas)
+            search, fitted, solvers = self._leave_one_out(model, rows, alphas, routed)
         else:
             for name in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, name):
                     raise ValueError(f"cv!=None and {name}=True are incompatible")
-            rows, folds = self._regression_folds(X, y, sample_weight, groups, threads)
+            rows, folds = self._regression_folds(X, y, sample_weight, routed, threads)
             varying = (_folds.target_variance(fold.test).any() for fold in folds)
             scoring = self.scoring or ("r2" if all(varying) else "neg_mean_squared_error")
-            search = self._search(model, X, folds, "alpha", [None], alphas[None], scoring)
+            search = self._search(model, X, folds, "alpha", [None], alphas[None], scoring, routed)
             place = search.best(self.rule, alphas[None])[1]
             fitted = {"alpha_": alphas[place], "best_score_": search.scores[:, 0, place].mean()}
             solvers = model._solvers(rows)
@@ -112,19 +113,19 @@ class RidgeCV(Regressor, CrossValidated):
         del fitted["n_iter_"], fitted["solver_"]
         return self._store(rows.features, fitted | {"scores_": search.scores[:, 0]})
 
-    def _leave_one_out(self, model: Ridge, rows: Rows, alphas: Floats) -> tuple[Search, dict[str, Any], Solvers]:
+    def _leave_one_out(
+        self, model: Ridge, rows: Rows, alphas: Floats, routed: Routed
+    ) -> tuple[Search, dict[str, Any], Solvers]:
         if alphas.min() == 0:
             raise ValueError(f"alphas[{alphas.argmin()}] == 0, must be > 0.0 for leave-one-out.")
         if rows.features.rows < 2:
             raise ValueError("Leave-one-out needs more than 1 sample.")
-        factors = read_penalty_weights(self.penalty_weights, rows.features)
-        factors = np.ones(rows.features.cols) if factors is None else factors
-        if self.standardize:
-            factors = factors * np.where((variance := rows.variances()) > 0, variance, 1)
+        if isinstance(rows, LocalRows) and rows.weights is not None and np.count_nonzero(rows.weights) < 2:
+            raise ValueError("Leave-one-out needs more than 1 sample of positive weight.")
         keep = self.store_cv_results or self.scoring is not None or self.rule == "1se"
         if keep and not isinstance(rows, LocalRows):
             raise ValueError("With Dask input, leave-one-out takes no scoring, rule or store_cv_results. Set cv.")
-        sums, residuals, solvers = leave_one_out(model, rows, alphas, factors, keep)
+        sums, residuals, solvers = leave_one_out(model, rows, alphas, keep)
         separate = self.alpha_per_target and sums.shape[1] > 1
         groups = [[t] for t in range(sums.shape[1])] if separate else [list(range(sums.shape[1]))]
         scores = np.array([-sums[:, group].mean(axis=1) for group in groups]) / rows.features.rows
@@ -139,7 +140,9 @@ class RidgeCV(Regressor, CrossValidated):
                 if self.rule == "1se":
                     raise ValueError('rule="1se" with a scoring needs folds, for its standard error. Set cv.')
                 results = y - residuals
-                scores = np.array([self._judge(y[:, 0, group], results[:, :, group], rows.weights) for group in groups])
+                scores = np.array(
+                    [self._judge(y[:, 0, group], results[:, :, group], routed.for_scorer(rows)) for group in groups]
+                )
             if self.store_cv_results:
                 fitted["cv_results_"] = results.transpose(0, 2, 1) if rows.target_shape else results[:, :, 0]
         places = scores.argmax(axis=1)
@@ -153,8 +156,8 @@ class RidgeCV(Regressor, CrossValidated):
         }
         return Search(scores.mean(axis=0)[None, None], np.empty(0), 1), fitted, solvers
 
-    def _judge(self, y: Floats, predictions: Floats, weights: Floats | None) -> list[float]:
-        scorer, options = get_scorer(self.scoring), {} if weights is None else {"sample_weight": weights}
+    def _judge(self, y: Floats, predictions: Floats, options: dict[str, Any]) -> list[float]:
+        scorer = get_scorer(self.scoring)
         if y.shape[1] == 1:
             y, predictions = y[:, 0], predictions[:, :, 0]
         return [scorer(_Given(), predictions[:, place], y, **options) for place in range(predictions.shape[1])]

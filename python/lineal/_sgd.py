@@ -15,6 +15,7 @@ from lineal._epochs import DivergenceError, Schedule, Settings
 from lineal._features import Features
 from lineal._native import core
 from lineal._parameters import BOOLEAN, NONE, RULES, Rule, integer, number, one_of
+from lineal._solving import Solvers
 from lineal._stopping import EarlyStopping, Plateau
 from lineal._training import LocalRows
 from lineal._types import Array, Data, Floats
@@ -237,6 +238,7 @@ class SGDClassifier(DescentClassifier, StochasticDescent):
     loss: str
 
     def _loss(self, classes: Array, target_shape: tuple[int, ...], rows: LocalRows | None = None) -> core.Loss:
+        self._check_threshold(len(classes))
         kind = core.hinge_loss if self.loss == "hinge" else core.sigmoid_loss
         if len(classes) == 2:
             return kind(1, 1)
@@ -246,6 +248,16 @@ class SGDClassifier(DescentClassifier, StochasticDescent):
         return core.weighted_positives(
             kind(len(classes), 0), _targets.class_factors(self.class_weight, classes, totals)
         )
+
+    def _exact_solvers(self, rows: LocalRows, options: core.Options) -> Solvers | None:
+        if self.loss == "hinge":
+            return None
+        if self.class_weight is None or len(rows.classes) == 2:
+            return super()._exact_solvers(rows, options)
+        factors = _targets.class_factors(self.class_weight, rows.classes, rows.class_totals())
+        weights = 1.0 if rows.weights is None else rows.weights
+        each = [rows.reweighted(weights * np.where(rows.y == k, factor, 1)) for k, factor in enumerate(factors)]
+        return Solvers(rows, [own.classification(core.sigmoid_loss(1, k), options) for k, own in enumerate(each)])
 
     def _weight_of_rows(self, classes: Array) -> Any:
         return self.class_weight if len(classes) == 2 else None

@@ -11,8 +11,6 @@ from lineal._report import Progress
 from lineal._training import Rows
 from lineal._types import Floats
 
-MAX_ITER = 100_000
-
 
 @dataclass(slots=True)
 class Result:
@@ -20,14 +18,19 @@ class Result:
 
     theta: Floats  # outputs × (columns + 1), the intercept last
     solver: str
-    objective: float
+    objectives: list[float]  # of each target, or each classifier
     passes: float
     gaps: list[float]
     iterations: list[int]
     converged: bool
     separable: bool
+    single: bool = False  # theta was checked as float32
     first: core.Fit | None = None
     raw: Floats | None = None  # theta in a polynomial's raw monomials, where a solver found it there
+
+    @property
+    def objective(self) -> float:
+        return sum(self.objectives)
 
 
 def _gathered(fits: Sequence[core.Fit]) -> Result:
@@ -36,12 +39,13 @@ def _gathered(fits: Sequence[core.Fit]) -> Result:
         return result
     others = [Result(*fit.outcome()) for fit in fits[1:]]
     for other in others:
-        result.objective += other.objective
+        result.objectives += other.objectives
         result.passes += other.passes
         result.gaps += other.gaps
         result.iterations += other.iterations
         result.converged &= other.converged
         result.separable |= other.separable
+        result.single &= other.single
     result.theta = np.vstack([part.theta for part in (result, *others)])
     return result
 
@@ -58,7 +62,7 @@ class Solvers:
         """For the next solve. Without a start it goes on from the last solution."""
         if start is not None:
             for part, own in zip(self.parts, np.split(start, len(self.parts)), strict=True):
-                part.start = own
+                part.start_from(own)
 
     def solve(self, penalty: core.Penalty, start: Floats | None = None, progress: Progress | None = None) -> Result:
         self.start_from(start)
@@ -68,6 +72,17 @@ class Solvers:
     def strongest_l1(self, shape: core.Penalty) -> float:
         with self.rows.explaining():
             return max(part.strongest_l1(shape, self.rows.threads) for part in self.parts)
+
+
+def cross_entropy_solvers(rows: Rows, multi_class: str, options: core.Options) -> Solvers:
+    count = len(rows.classes)
+    if count == 2:
+        losses = [core.sigmoid_loss(1, 1)]
+    elif multi_class == "ovr":
+        losses = [core.sigmoid_loss(1, k) for k in range(count)]
+    else:
+        losses = [core.softmax_loss(count)]
+    return Solvers(rows, [rows.classification(loss, options) for loss in losses])
 
 
 def pays_side_by_side(rows: Rows, count: int) -> bool:

@@ -1,6 +1,6 @@
 """Standard errors and tests for unpenalised fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
@@ -11,10 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from lineal import _targets
 from lineal._base import SCORES, Classifier
+from lineal._basis import Basis
 from lineal._exact import ExactModel
 from lineal._features import read_features
 from lineal._native import core
-from lineal._polynomial import Basis, PolynomialRegression
+from lineal._parameters import BOOLEAN, check
+from lineal._polynomial import PolynomialRegression
+from lineal._regression import SquaredLossModel
 from lineal._threads import thread_count
 from lineal._training import LocalRows, local_rows
 from lineal._types import Array, Data, Floats
@@ -116,6 +119,10 @@ def _require_plain(model: Any) -> None:
         reason = "positive=True: a coefficient on its bound has no normal distribution"
     elif getattr(model, "class_weight", None) is not None:
         reason = "class_weight, which is not a count of observations"
+    elif getattr(model, "_separable", False):
+        reason = "separable classes: the coefficients have no finite estimate"
+    elif not model.report_.converged:
+        reason = "a fit that did not converge"
     if reason:
         raise ValueError(f"summary cannot give standard errors for {reason}.")
 
@@ -132,6 +139,19 @@ def _factor(
     root[0, 0], root[1:, 1:] = np.sqrt(moments.weight) * intercept, moments.factor(intercept)[:cols, :cols]
     root[0, 1:] = root[0, 0] * (mean - centre)
     return root, centre
+
+
+def _require_same_data(model: ExactModel, objective: float, weight: float, sizes: Floats, theta: Floats) -> None:
+    """The model must have its reported objective on these rows. `sizes` are the norms of [1, X]."""
+    roundoff = np.finfo(model.coef_.dtype).eps
+    factor = 2 / model._strengths(weight)[2] if isinstance(model, SquaredLossModel) else 1
+    noise = 8 * roundoff * sizes @ np.abs(np.roll(theta[0], 1))
+    reported = model.report_.objective * factor
+    if not abs(objective - reported) <= max(1e-7, 100 * roundoff) * reported + noise * (noise + 2 * np.sqrt(reported)):
+        raise ValueError(
+            f"summary needs the X, y and weights that the model was fitted to. Its summed loss was {reported:.8g}, "
+            f"and on this data it is {objective:.8g}."
+        )
 
 
 def _independent(root: Floats, noise: Floats) -> Array:
@@ -156,25 +176,30 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
     errors, which allow for unequal variances; for logistic regression, as in statsmodels, they have no
     small-sample factor. The tests are t tests for least squares and z tests for logistic regression.
     """
+    check("summary", "robust", robust, BOOLEAN)
     names = None
     if isinstance(model, Pipeline):
         *steps, model = (step for _, step in model.steps if step not in (None, "passthrough"))
         for step in steps:
             X = step.transform(X)
-            names = step.get_feature_names_out(names) if hasattr(step, "get_feature_names_out") else None
+            try:
+                names = step.get_feature_names_out(names)
+            except AttributeError:  # it has no names, or a step inside it has none
+                names = None
     _require_plain(model)
     threads, intercept = thread_count(model.n_jobs), model.fit_intercept
     features = read_features(X, threads)
     model._check_like_fit(X, features)
-    theta, to_user, noise_level = model._theta(), None, 2e-7 if features.single else 2e-15
+    theta, to_user = model._theta(), None
+    noise_level = np.append(0, np.maximum(4 * core.roundoffs(features.source), 2e-15))
     if isinstance(model, PolynomialRegression):
         basis = Basis(**model._basis)
-        theta, to_user, features, noise_level = (
-            model._centred_theta,
-            basis.to_raw,
-            basis.expand(features, threads),
-            2e-15,
-        )
+        if intercept:
+            theta, to_user = model._centred_theta, basis.to_raw
+        else:  # centred monomials would span other polynomials
+            basis = replace(basis, centre=np.zeros(features.cols), scale=np.ones(features.cols))
+        features = basis.expand(features, threads)
+        noise_level = np.full(features.cols + 1, 2e-15)
     logistic = isinstance(model, Classifier)
     targets = (
         _targets.read_known_labels(y, features.rows, model.classes_)
@@ -185,6 +210,7 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
     weights = 1.0 if rows.weights is None else rows.weights
     with rows.explaining():
         scores = core.predict(rows.dataset, theta[:, :-1], theta[:, -1], SCORES, False, True, threads)
+    cross_entropy = -np.sum(weights * special.log_expit((2.0 * rows.y - 1) * scores)) if logistic else None
     curvature = weights * special.expit(scores) * special.expit(-scores) if logistic else rows.weights
     residuals = np.subtract(rows.y, special.expit(scores) if logistic else scores, out=scores)
     squares = np.square(residuals, out=residuals) if rows.weights is None else weights * residuals**2
@@ -192,7 +218,9 @@ def summary(model: Any, X: Data, y: Data, sample_weight: Data = None, robust: bo
 
     intercept_first = np.arange(-1, features.cols)
     norms = np.linalg.norm(root, axis=0)
-    kept = _independent(root, 1e-12 * norms + noise_level * np.hypot(norms, root[0, 0] * np.append(0, centre)))
+    sizes = np.hypot(norms, root[0, 0] * np.append(0, centre))
+    _require_same_data(model, squares.sum() if cross_entropy is None else cross_entropy, rows.weight, sizes, theta)
+    kept = _independent(root, 1e-12 * norms + noise_level * sizes)
     q, r = (np.eye(len(root)), root) if kept.all() else np.linalg.qr(root[:, kept])
     # `spread` maps independent unit errors to the parameters, first about the centre and then about zero.
     spread = np.zeros((len(root), kept.sum()))

@@ -28,6 +28,11 @@ def as_array(values: Data, name: str) -> Array:
     return np.asarray(values)
 
 
+def _require_times(y: Array) -> None:
+    if y.dtype.kind in "mM" and np.isnat(y).any():
+        raise ValueError(f"Input y contains NaT, at row {np.argwhere(np.isnat(y))[0, 0]}. Drop missing values first.")
+
+
 def require_rows(values: Array, rows: int, name: str) -> None:
     if values.ndim == 0 or len(values) != rows:
         raise ValueError(
@@ -54,6 +59,7 @@ def read_targets(y: Data, rows: int) -> Array:
     y = as_array(y, "y")
     require_rows(y, rows, "y")
     if not (y.ndim <= 2 and is_readable(y) and 0 not in y.shape[1:]):
+        _require_times(y)
         try:
             y = check_array(y, dtype=float, ensure_2d=False, ensure_min_samples=0, input_name="y")
         except (TypeError, ValueError) as error:
@@ -69,7 +75,7 @@ def read_labels(y: Data, rows: int) -> tuple[Array, Array]:
     y = as_one_column(y)
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
-    if y.dtype.kind == "O":
+    if y.dtype.kind in "OT":  # NumPy's searchsorted misreads long strings of StringDType
         return _read_objects(y)
     if y.dtype.kind in "fiub" and rows:
         lowest, highest = y.min().item(), y.max().item()
@@ -83,6 +89,7 @@ def read_labels(y: Data, rows: int) -> tuple[Array, Array]:
             present = np.bincount(codes) > 0 if highest - lowest > 1 else np.ones(int(highest - lowest) + 1, bool)
             classes = (np.flatnonzero(present) + int(lowest)).astype(y.dtype)
             return classes, codes if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[codes]
+    _require_times(y)
     classes = np.sort(np.unique_values(y))
     _require_whole(y.dtype.kind != "f" or np.array_equal(classes, np.trunc(classes)))
     return classes, np.asarray(np.searchsorted(classes, y), dtype=np.int32)

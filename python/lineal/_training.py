@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 
 from lineal import _targets
 from lineal._features import Features, explain_non_finite, read_features
@@ -45,20 +44,18 @@ class Rows:
         return self.features.cols**2
 
     def variances(self) -> Floats:
-        return self.moments().scatter.diagonal()[: self.features.cols] / self.weight
+        return self.moments().squares(True)[: self.features.cols] / self.weight
 
-    def leave_one_out(self, family: tuple[Any, ...], keep: bool) -> tuple[Floats, Floats]:
+    def over_parts(self, task: Callable[..., Any], merge: Callable[..., Any], *arguments: Any) -> Any:
+        """Merges `task(rows, *arguments)` of each part of the rows that is in one process."""
         raise NotImplementedError
 
     def as_penalised(self) -> "Rows":
         """With the columns that a penalty applies to: a polynomial's raw monomials."""
         if self.basis is None or self.basis.is_raw:
             return self
-        moments, basis = self.moments(), self.basis
-        change = linalg.block_diag(basis.from_raw[1:, 1:], np.eye(len(moments.mean) - moments.cols))
-        root, zero = moments.factor(True) @ change, np.zeros(len(change))
-        state = moments.state() | {"is_root": False, "matrix": root.T @ root, "origin": zero, "offset": zero}
-        return Rows(self.features, self.threads, self.weight, self.target_shape, summary=core.Moments(state))
+        raw = self.basis.raw_moments(self.moments())
+        return Rows(self.features, self.threads, self.weight, self.target_shape, summary=raw)
 
     def explain(self) -> ValueError:
         return ValueError("The sums overflow: a value is too large. Rescale the data, or the weights.")
@@ -95,7 +92,7 @@ class LocalRows(Rows):
 
     def moments(self) -> core.Moments:
         with self.explaining():
-            return self.dataset.moments(True, self.threads)
+            return core.read_moments(self.dataset, True, self.threads)
 
     def explain(self) -> ValueError:
         return explain_non_finite(self.features, self.y)
@@ -108,8 +105,8 @@ class LocalRows(Rows):
         with self.explaining():
             return self.dataset.statistics(self.threads).variance
 
-    def leave_one_out(self, family: tuple[Any, ...], keep: bool) -> tuple[Floats, Floats]:
-        return core.leave_one_out(self.dataset, family, keep, self.threads)
+    def over_parts(self, task: Callable[..., Any], merge: Callable[..., Any], *arguments: Any) -> Any:
+        return task(self, *arguments)
 
     def own_targets(self) -> Array:
         return self.y if self.indices is None else self.y[self.indices]
