@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,13 @@ from scipy.special import expit, logsumexp, softmax
 
 NIST = json.loads((Path(__file__).parent / "data" / "nist.json").read_text())
 REAL_DATA = Path(os.environ.get("LINEAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def python(code, **environment):
+    """What the code prints in a process of its own, which must end well."""
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-1000:]
+    return done.stdout
 
 
 def real_file(name):
@@ -63,6 +72,11 @@ def problem(rows, cols, *, classes=0, density=1.0, seed=0, raw=False):
     if raw:
         X = (X + rng.choice([0, 3, 1000], cols) * (density == 1)) * 10.0 ** rng.integers(-3, 4, cols)
     return X, y
+
+
+def labels_from(rng, scores):
+    """Two classes, drawn from a logistic model."""
+    return (scores > rng.logistic(size=len(scores))).astype(int)
 
 
 def dense(X):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from reference import problem
+from scipy import sparse
 from sklearn import model_selection
 from sklearn.datasets import load_iris, make_circles
 from sklearn.pipeline import make_pipeline
@@ -102,3 +103,13 @@ def test_every_subset_has_every_class():
 
     learning_curve(Spy(), *load_iris(return_X_y=True), train_sizes=[3, 10, 100])
     assert seen == [{0, 1, 2}] * 15
+
+
+@pytest.mark.one_level
+@pytest.mark.parametrize("change", ["sparse", "wide", "sorted"])
+def test_the_diagnosis_does_not_depend_on_storage_width_or_order(rng, change):
+    X = rng.normal(size=(2000, 700 if change == "wide" else 3))
+    y = X[:, -1] ** 2 + rng.normal(0, 0.1, 2000)
+    order = np.argsort(y) if change == "sorted" else slice(None)
+    X = sparse.csr_array(X) if change == "sparse" else X
+    assert learning_curve(lineal.Ridge(1e3), X[order], y[order], random_state=0).diagnosis == "high bias"

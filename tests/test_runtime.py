@@ -1,9 +1,7 @@
 """Threads, processes, signals and memory."""
 
 import multiprocessing
-import os
 import signal
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +11,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import problem
+from reference import problem, python
 from scipy import sparse
 from sklearn.base import clone
 
@@ -30,12 +28,6 @@ MODELS = [
 ]
 X, Y = problem(12_000, 60, classes=3, density=0.5)
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork or /proc")
-
-
-def python(code, **environment):
-    return subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, check=True
-    ).stdout
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csc_array])

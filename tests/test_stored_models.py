@@ -68,6 +68,17 @@ def test_plain_data_under_public_names(kind):
     assert {module for module in modules if not module.startswith("numpy")} == {"lineal"}
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:Maximum number")
+def test_a_pickle_after_fit_holds_no_sums_over_the_rows(kind):
+    X, y = problem(400, 12 if kind is lineal.PolynomialRegression else 100, classes=2)
+    stored = pickle.dumps(kind().fit(X, y))
+    assert len(stored) < 60_000  # the cross-products would take more
+    if hasattr(kind, "partial_fit") and "GD" not in kind.__name__:
+        with pytest.raises(ValueError, match="pickle"):
+            pickle.loads(stored).partial_fit(X, y)
+
+
 def test_newer_format_is_refused():
     with pytest.raises(ValueError, match="newer"):
         lineal.Ridge().__setstate__({"_lineal_format": FORMAT_VERSION + 1, "coef_": np.ones(1)})

@@ -7,6 +7,10 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from reference import NIST, nist, problem, real, real_file
 from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from lineal import GDRegressor, LinearRegression, LogisticRegression, PolynomialRegression, Ridge, summary
 
@@ -93,3 +97,23 @@ def test_tables_of_the_elements_of_statistical_learning():
     ours = summary(LogisticRegression(C=np.inf).fit(X, y), X, y)
     assert_allclose([ours.coef, ours.std_err], [book["coef"], book["std_err"]], atol=5e-4)
     assert_allclose(ours.statistic, book["z"], atol=4e-3)  # the book's own are 0.0032 from an exact refit
+
+
+def test_refusals_that_prevent_a_misleading_table():
+    X, y = problem(300, 2)
+    model = LinearRegression().fit(X, y)
+    with pytest.raises(ValueError, match="robust"):
+        summary(model, X, y, robust="nonrobust")
+    for other in [(X, y**2), (X[:200], y[:200]), (X, y, np.arange(300))]:
+        with pytest.raises(ValueError, match="was fitted to"):
+            summary(model, *other)
+    with pytest.warns(ConvergenceWarning):
+        model = LogisticRegression(C=np.inf).fit(X, X[:, 0] > 0)
+    with pytest.raises(ValueError, match="separable"):
+        summary(model, X, X[:, 0] > 0, robust=True)
+
+
+def test_a_pipeline_whose_steps_have_no_names():
+    X, y = problem(300, 2)
+    steps = make_pipeline(make_column_transformer((FunctionTransformer(np.sin), [1])), LinearRegression()).fit(X, y)
+    assert_allclose(summary(steps, X, y).std_err, sm.OLS(y, sm.add_constant(np.sin(X[:, 1]))).fit().bse)

@@ -1,0 +1,43 @@
+"""Every unpenalised classifier must say when it has no finite optimum, and only then."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from reference import problem
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+import lineal
+
+CASES = {
+    "small": ((300, 4), {}, np.asarray),
+    "tall": ((60_000, 30), {}, np.asarray),
+    "loose": ((5000, 10), {"tol": 1e-3}, np.asarray),
+    "float32": ((40_000, 30), {}, np.float32),
+    "sparse": ((30_000, 400), {}, sparse.csr_array),
+    "dask": ((2000, 5), {}, lambda X: da.from_array(X, (700, -1))),
+    "one against the rest": ((2000, 5), {"multi_class": "ovr"}, np.asarray),
+    "free column": ((2000, 3), {"C": 1, "penalty_weights": [1, 1, 0]}, np.asarray),
+    "free column, L1": ((2000, 3), {"C": 1, "l1_ratio": 1, "penalty_weights": [1, 1, 0]}, np.asarray),
+}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("case", CASES)
+def test_an_indicator_of_rows_in_one_class(case, classes):
+    shape, settings, stored = CASES[case]
+    X, y = problem(*shape, classes=classes, density=0.02 if case == "sparse" else 1)
+    X[:, -1] = 0
+    X[np.flatnonzero(y == 1)[:5], -1] = 1
+    model = lineal.LogisticRegression(**{"C": np.inf} | settings)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        assert not model.fit(stored(X), y).report_.converged
+    X[:classes, -1] = 1  # now it marks a row of each class
+    assert model.fit(stored(X), y).report_.converged
+
+
+def test_levels_of_a_factor_that_lack_a_class(rng):
+    levels = rng.integers(400, size=4000)
+    X = sparse.csr_array((np.ones(4000), (np.arange(4000), levels)))[:, 1:]
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        lineal.LogisticRegression(C=np.inf).fit(X, rng.random(4000) < rng.beta(1, 3, 400)[levels])
