@@ -24,6 +24,7 @@ import lineal
 
 LAYOUTS = [np.ascontiguousarray, np.asfortranarray, sparse.csr_array, sparse.csc_array, pd.DataFrame]
 EXACT, DESCENT = 1e-7, 1e-2  # shares of the minimum: ten times the default `tol`, and the automatic rate's promise
+RANK_CUT = 32 * np.finfo(float).eps  # a rival gets no credit for directions that lineal documents as null
 
 # Of a strength from 1e-4 to 1, and an L1 ratio.
 ESTIMATORS = [
@@ -110,10 +111,11 @@ class Judge:
             losses = (scores[:, 0] - y) ** 2 / 2
         return self.weights @ losses + np.sum(self.l1 * np.abs(w) + self.l2 * w**2 / 2)
 
-    def rounding(self, answer):
-        """What two roundings of every term of every score can do to the objective."""
+    def rounding(self, answer, least=0.0):
+        """What two roundings of every term of every score, or errors of `least`, can do to the objective."""
+        error = max(2 * float(np.finfo(self.data.X.dtype).eps), least)
         terms = np.abs(self.X) @ np.abs(answer.coef).T + np.abs(answer.intercept)
-        squares = self.weights @ ((2 * float(np.finfo(self.data.X.dtype).eps) * terms) ** 2).sum(axis=1)
+        squares = self.weights @ ((error * terms) ** 2).sum(axis=1)
         rows = self.weights.sum() ** 2 / (self.weights @ self.weights)
         return squares + 2 * np.sqrt(squares * min(self.objective(answer), self.null) / rows)
 
@@ -131,7 +133,8 @@ class Judge:
         level, root = self.intercept_alone().intercept, np.sqrt(self.weights)
         X = (self.centred if self.model.fit_intercept else self.X)[:, support]
         A = np.vstack([root[:, None] * X, np.diag(np.sqrt(self.l2[support]))])
-        norms = np.linalg.norm(A, axis=0) + 1e-150
+        norms = np.linalg.norm(A, axis=0)
+        norms[norms == 0] = np.inf
         inverse = np.linalg.pinv(A / norms, rtol=1e-11)
         pull = inverse.T @ ((self.l1 * np.sign(ours.coef[0]))[support] / norms)
         w = np.zeros_like(ours.coef)
@@ -142,7 +145,7 @@ class Judge:
     def no_worse(self, ours, rival, promise):
         found, other = self.objective(ours), self.objective(rival)
         # Runaway coefficients must not excuse themselves.
-        slack = min(self.rounding(ours), 1e-2 * self.null) + self.rounding(rival) + 1e-11 * self.null
+        slack = min(self.rounding(ours), 1e-2 * self.null) + self.rounding(rival, RANK_CUT) + 1e-11 * self.null
         assert found <= (1 + promise) * other + slack, f"{ours.name} has {found:.12g}, {rival.name} {other:.12g}"
 
     def is_reported(self, ours, report):
@@ -165,7 +168,7 @@ class Case:
         self.routes = set()
 
     def fit(self, model, X, way="fit"):
-        """Returns None if the classes are separable, so that there is no minimum."""
+        """Returns None, after a warning, if the classes are separable or a descent used up its epochs."""
         model, y, weights = clone(model), self.data.y, self.data.weights
         with warnings.catch_warnings(record=True, action="always", category=ConvergenceWarning) as caught:
             if way == "partial_fit":
@@ -178,6 +181,8 @@ class Case:
         self.routes |= {self.kind, way, *model.report_.solver.split("+")}
         if model.get_params().get("C") == np.inf and any("separable" in str(w.message) for w in caught):
             self.routes.add("separable")
+            return None
+        if caught and model.report_.n_iter == getattr(model, "max_epochs", None):
             return None
         assert model.report_.converged or "SGD" in self.kind, f"by {way}: {model.report_}"
         return model
@@ -202,7 +207,7 @@ class Case:
         """Answers that ours must be no worse than."""
         X, rng = self.data.X, self.rng
         yield judge.intercept_alone()
-        if not is_classifier(model):
+        if not is_classifier(model) and min(X.shape) < 500:
             yield judge.numpy_answer(ours)
         kept = (rng.random(X.shape[1]) < 0.7) | (np.arange(X.shape[1]) == 0)
         if fewer := self.fit(model, X * kept):

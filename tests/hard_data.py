@@ -15,7 +15,7 @@ SHAPES = [
     (110, 100, 1),
     (50, 400, 1),  # the rows' products
     (150, 700, 0.02),
-    (2500, 600, 0.01),  # conjugate gradients and L-BFGS
+    (2000, 950, 0.005),  # conjugate gradients and L-BFGS
 ]
 
 

@@ -60,7 +60,7 @@ py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, const py
                               pairs ? Coupling::kEachPair : Coupling::kEachOutput, objective.rows);
     }
     if (!coordinates.empty()) root = objective.hessian_root(theta, coordinates);
-    if (steps.size()) largest = objective.reach(steps);
+    if (steps.size()) largest = objective.reach(steps, {});
     if (v.size()) {
       MarginSums margins = objective.margins(theta, v);
       sums.gradient = std::move(margins.gradient);
@@ -110,7 +110,7 @@ class RemoteObjective final : public Objective {
     return ask(py::dict("theta"_a = theta, "coordinates"_a = pairs))["root"].cast<Matrix>();
   }
 
-  Vector reach(const Matrix& steps) override {
+  Vector reach(const Matrix& steps, const std::optional<Dataset>&) override {
     const HoldGil gil;
     return ask(py::dict("steps"_a = steps))["largest"].cast<Vector>();
   }

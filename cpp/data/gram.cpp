@@ -124,7 +124,8 @@ void add_sparse_rows(const Layout& layout, Index begin, Index end, std::vector<M
   const Index width = layout.width, columns = request.columns.count, sets = request.sets;
   const Index capacity = std::min<Index>(x.by_columns && !x.sparse() ? 128 : 32, end - begin);
   const Index tail = layout.targets + 1, room = width | 1;
-  std::vector<double> interleaved(sets > 1 ? width * width * sets : 0), row_weights(sets);
+  const Index depth = sets > 1 ? round_up(sets, kSetsAtOnce) : 1;
+  std::vector<double> interleaved(sets > 1 ? width * width * depth : 0), row_weights(depth);
   double* total = sets > 1 ? interleaved.data() : sums[0].data();
   Buffer<std::int32_t> index(capacity * room);
   Buffer<double> value(capacity * room), dense(x.sparse() ? 0 : capacity * columns);
@@ -177,14 +178,14 @@ void add_sparse_rows(const Layout& layout, Index begin, Index end, std::vector<M
       ahead.advance(columns);
       for (Index t = 0; t < tail; ++t) append(i, columns + t, ending[t * capacity + i]);
       for (Index s = 0; s < sets; ++s) row_weights[s] = weights[s][i];
-      sparse_add_pairs({&index[i * room], &value[i * room], length[i]}, row_weights.data(), sets,
+      sparse_add_pairs({&index[i * room], &value[i * room], length[i]}, row_weights.data(), depth,
                        width, total);
     }
   }
   for (Index a = 0; a < width; ++a) {
     for (Index b = a; b < width; ++b) {
-      const double* one = total + (a * width + b) * sets;
-      const double* other = total + (b * width + a) * sets;
+      const double* one = total + (a * width + b) * depth;
+      const double* other = total + (b * width + a) * depth;
       for (Index s = 0; s < sets; ++s) sums[s](b, a) = a == b ? one[s] : one[s] + other[s];
     }
   }

@@ -86,14 +86,15 @@ Matrix Moments::factor(bool centred) const {
     absorb_with_targets(result, row);
     return result;
   }
+  Indices freed;  // the rows of constant columns, whose other entries must go elsewhere
   for (Index j = 0; j < result.cols(); ++j) {
     if (!is_constant(j)) continue;
     result.col(j).setZero();
-    if (j >= cols) continue;
-    Matrix row = result.row(j);
-    result.row(j).setZero();
-    absorb_with_targets(result, row);
+    if (j < cols && !result.row(j).isZero(0)) freed.push_back(j);
   }
+  Matrix rows_freed = result(freed, Eigen::all);
+  result(freed, Eigen::all).setZero();
+  absorb_with_targets(result, rows_freed);
   return result;
 }
 

@@ -78,14 +78,13 @@ double PolynomialSource::roundoff(Index term) const {
   return largest;
 }
 
-// An error e in variable v moves a term by e times its derivative, which is a multiple of a lower
-// term.
+// A relative error e in variable v moves z by e (z + origin), and a term by that times its
+// derivative, which is a multiple of a lower term.
 Matrix PolynomialSource::error_products(const Matrix& products) const {
   const Eigen::ArrayXd spread =
       (products.diagonal().head(x_->cols) / products(cols, cols)).cwiseSqrt();
-  const Eigen::ArrayXd errors =
-      roundoffs(*x_).array() * (centre_.cwiseProduct(scale_).array().abs() + spread);
-  if (raw_ || !(errors > kSumsRoundoff * spread).any()) return {};
+  const Eigen::ArrayXd errors = roundoffs(*x_), origin = centre_.cwiseProduct(scale_);
+  if (raw_ || !(errors * (origin.abs() + spread) > kSumsRoundoff * spread).any()) return {};
   struct Derivative {
     Index term, lower;
     double factor;
@@ -103,10 +102,14 @@ Matrix PolynomialSource::error_products(const Matrix& products) const {
     }
   }
   Matrix result = Matrix::Zero(cols, cols);
-  for (const auto& of_variable : derivatives) {
-    for (const Derivative& b : of_variable) {
-      for (const Derivative& a : of_variable) {
-        result(a.term, b.term) += a.factor * b.factor * products(a.lower, b.lower);
+  for (Index v = 0; v < x_->cols; ++v) {
+    for (const Derivative& b : derivatives[v]) {
+      const auto with_b = [&](Index term) {
+        return products(term, b.term) + origin[v] * products(term, b.lower);
+      };
+      for (const Derivative& a : derivatives[v]) {
+        result(a.term, b.term) +=
+            a.factor * b.factor * (with_b(a.term) + origin[v] * with_b(a.lower));
       }
     }
   }

@@ -92,7 +92,13 @@ void sparse_add_pairs(Line x, const double* weight, Index sets, Index width, dou
       for (Index b = a; b < x.count; ++b) row[x.index[b]] += factor * x.value[b];
     } else {
       for (Index b = a; b < x.count; ++b) {
-        add_scaled(row + x.index[b] * sets, x.value[a] * x.value[b], weight, sets);
+        using Short = ShortBatch<double>;
+        const Short product = x.value[a] * x.value[b];
+        double* cell = row + x.index[b] * sets;
+        for (Index s = 0; s < sets; s += Short::size) {
+          xsimd::fma(product, Short::load_unaligned(weight + s), Short::load_unaligned(cell + s))
+              .store_unaligned(cell + s);
+        }
       }
     }
   }

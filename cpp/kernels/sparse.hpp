@@ -16,6 +16,8 @@ void sparse_add_outer(Line x, const double* r, Index outputs, double* g);
 
 // For entries a <= b of x: g[(index_a * width + index_b) * sets + s] += weight[s] value_a value_b.
 // The indices need not be sorted: a pair lands on one side of the diagonal or the other.
+// `sets` is 1 or a multiple of kSetsAtOnce.
+constexpr Index kSetsAtOnce = 4;
 void sparse_add_pairs(Line x, const double* weight, Index sets, Index width, double* g);
 
 // Calls found(i) for each non-zero (or NaN) x[i].

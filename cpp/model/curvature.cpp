@@ -144,6 +144,7 @@ std::vector<Matrix> LocalObjective::cross_products(const Matrix& theta, Selectio
     for (Index b = a + 1; pairs && b < classes; ++b) terms.emplace_back(a, b);
   }
   const bool all = budget >= pool.rows.count;
+  last_sample = pool;
   // Rounding may cost a pass, unless the products are only a sample's anyway.
   const bool rough =
       budget < rows || (quadratic && curvature_cost(columns.count, coupling) * rows > 3);
@@ -153,11 +154,13 @@ std::vector<Matrix> LocalObjective::cross_products(const Matrix& theta, Selectio
     const Sample sample = all ? Sample{} : draw(importance, budget);
     Indices drawn_rows = sample.positions;
     for (Index& row : drawn_rows) row = pool.rows[row];
+    const Dataset chosen = all ? pool : pool.with_rows(std::move(drawn_rows));
+    if (count == sets(coupling)) last_sample = chosen;
     if (count > 1 && pairs && by_column_pairs(columns.count, classes)) {
-      const Selection chosen = all ? pool.rows : Selection::of(drawn_rows);
-      Matrix x(chosen.count, columns.count + 1), p(chosen.count, classes);
-      x << gather(*data_.x, chosen, columns, data_or_null(shift)), Vector::Ones(chosen.count);
-      for (Index i = 0; i < chosen.count; ++i) {
+      const Index n = chosen.rows.count;
+      Matrix x(n, columns.count + 1), p(n, classes);
+      x << gather(*data_.x, chosen.rows, columns, data_or_null(shift)), Vector::Ones(n);
+      for (Index i = 0; i < n; ++i) {
         p.row(i) = std::sqrt(stands_for * (all ? 1 : sample.factors[i])) *
                    c.row(all ? i : sample.positions[i]);
       }
@@ -173,7 +176,6 @@ std::vector<Matrix> LocalObjective::cross_products(const Matrix& theta, Selectio
         }
       }
     };
-    const Dataset chosen = all ? pool : pool.with_rows(std::move(drawn_rows));
     GramRequest request{.columns = columns,
                         .x_shift = data_or_null(shift),
                         .nonzeros = nonzeros_,

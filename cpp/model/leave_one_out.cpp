@@ -18,6 +18,8 @@ LeftOut leave_one_out(const Dataset& data, const RidgeFamily& family, bool keep)
   theta.leftCols(cols) = family.basis.transpose();
   move_origin(theta, shift.size() ? Vector(family.mean.head(cols) - shift) : family.mean.head(cols),
               -1);
+  Index weakest;
+  family.inverse.colwise().sum().maxCoeff(&weakest);
   LeftOut found;
   if (keep) found.residuals.resize(data.rows.count, results);
   std::mutex mutex;
@@ -31,7 +33,7 @@ LeftOut leave_one_out(const Dataset& data, const RidgeFamily& family, bool keep)
     all = all.square();
     add_combinations<double>(columns_of(leverage), read_columns(family.inverse), 1, tile.scores, n);
     const Eigen::Map<const Eigen::ArrayXd> weights(tile.weights, n);
-    const Eigen::ArrayXd largest = weights * leverage.rowwise().maxCoeff().array();
+    const Eigen::ArrayXd largest = weights * leverage.col(weakest).array();
     for (Index i = 0; i < tile.rows.count; ++i) {
       if (1 - largest[i] >= family.least_freedom) continue;
       leverage.row(i).setConstant(kInfinity);  // which makes its residuals zero

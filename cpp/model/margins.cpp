@@ -11,7 +11,7 @@ constexpr double kClearMargin = 1;
 
 }  // namespace
 
-Vector LocalObjective::reach(const Matrix& steps) {
+Vector LocalObjective::reach(const Matrix& steps, const std::optional<Dataset>& among) {
   using Values = Eigen::Map<Eigen::ArrayXd>;
   const Index classes = outputs();
   Vector largest = Vector::Zero(steps.rows() / classes);
@@ -39,10 +39,11 @@ Vector LocalObjective::reach(const Matrix& steps) {
       if (!(own <= largest[s])) largest[s] = own;
     }
   };
+  const Dataset& curved = among ? *among : data_;
   PassSums unused;
-  Pass({data_.x, nullptr, data_.rows, data_.weights}, shift, steps.rows(), pass_->single())
+  Pass({curved.x, nullptr, curved.rows, curved.weights}, shift, steps.rows(), pass_->single())
       .run(steps, Pass::kScores, visit, unused);
-  ++passes;
+  passes += double(curved.rows.count) / double(rows);
   return largest;
 }
 

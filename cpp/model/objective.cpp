@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "core/parallel.hpp"
 #include "kernels/vectors.hpp"
 
 namespace lineal {
@@ -29,19 +30,24 @@ double null_cross_entropy(const Vector& class_weight, bool intercept) {
 
 Vector class_totals(const Dataset& data, const Loss& loss) {
   constexpr Index kRows = 512, kCopies = 4;  // separate sums do not wait on each other
-  Matrix totals = Matrix::Zero(kCopies, std::max<Index>(loss.outputs, 2));
+  const Index classes = std::max<Index>(loss.outputs, 2), tasks = task_count(4.0 * data.rows.count);
   const Index positive = loss.first_class;
   const bool softmax = loss.is_softmax();
-  double labels[kRows];
-  for (Index at = 0; at < data.rows.count; at += kRows) {
-    const Selection rows = data.rows.slice(at, std::min(kRows, data.rows.count - at));
-    data.y->copy(rows, Selection::all(1), nullptr, Block<double>{labels, 1, kRows});
-    for (Index i = 0; i < rows.count; ++i) {
-      const Index label = Index(labels[i]);
-      totals(i % kCopies, softmax ? label : label == positive) += data.weight(rows[i]);
+  Matrix by_task(classes, tasks);
+  parallel_ranges(data.rows.count, tasks, [&](Index task, Index begin, Index end) {
+    Matrix totals = Matrix::Zero(kCopies, classes);
+    double labels[kRows];
+    for (Index at = begin; at < end; at += kRows) {
+      const Selection rows = data.rows.slice(at, std::min(kRows, end - at));
+      data.y->copy(rows, Selection::all(1), nullptr, Block<double>{labels, 1, kRows});
+      for (Index i = 0; i < rows.count; ++i) {
+        const Index label = Index(labels[i]);
+        totals(i % kCopies, softmax ? label : label == positive) += data.weight(rows[i]);
+      }
     }
-  }
-  return totals.colwise().sum().transpose();
+    by_task.col(task) = totals.colwise().sum().transpose();
+  });
+  return by_task.rowwise().sum();
 }
 
 void Objective::evaluate(const Matrix& theta, int want, PassSums& sums) {

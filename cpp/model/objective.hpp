@@ -82,6 +82,7 @@ class Objective {
   // to their curvature; exact if that is all of them.
   std::vector<Matrix> curvature(const Matrix& theta, Selection columns, Coupling coupling,
                                 Index budget);
+  std::optional<Dataset> last_sample;  // has the rows of those cross-products, if they are local
 
   // If positive, curvature() gives a row at least damping / (1 + margin^2), as a barrier method
   // would. Cross-entropy's own curvature fades exponentially, so that a Newton step on nearly
@@ -92,10 +93,11 @@ class Objective {
   // rows: it resolves what cross-products lose. It is cheapest if their outputs rise.
   virtual Matrix hessian_root(const Matrix& theta, const std::vector<Coordinate>& coordinates) = 0;
 
-  // The most by which a step changes any margin. `steps` has one or more, below one another.
-  virtual Vector reach(const Matrix& steps) = 0;
+  // The most by which a step changes any margin, among some rows or all. `steps` has one or more,
+  // below one another.
+  virtual Vector reach(const Matrix& steps, const std::optional<Dataset>& among) = 0;
 
-  // A bound on that which takes no pass, or infinity if no pass has measured the rows.
+  // A bound on that for all rows, which takes no pass; infinity if no pass has measured the rows.
   double reach_bound(const Matrix& step) const;
   bool measures_rows = false;  // asks the next evaluate() to
   Vector row_metric;           // a factor on each column's squares, if dense
@@ -149,7 +151,7 @@ class LocalObjective final : public Objective {
   LocalObjective(Dataset data, std::shared_ptr<const Loss> loss, Vector shift);
 
   Matrix hessian_root(const Matrix& theta, const std::vector<Coordinate>& coordinates) override;
-  Vector reach(const Matrix& steps) override;
+  Vector reach(const Matrix& steps, const std::optional<Dataset>& among) override;
   MarginSums margins(const Matrix& theta, const Matrix& v) override;
   bool keeps_scores() const override;
   double advance(const Matrix& direction, const Slopes& slopes, int want, PassSums& sums) override;

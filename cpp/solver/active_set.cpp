@@ -42,7 +42,9 @@ class ActiveSet {
       ++active_;
     }
     Index entered = -1;
-    for (Index round = 0; round < 20 * n_ + 100 && !result.finished; ++round) {
+    // A rough step gets the rounds that cost about as much as its factorisation did.
+    const Index most_rounds = model_.rough ? 10 + n_ / 25 : 100 + 20 * n_;
+    for (Index round = 0; round < most_rounds && !result.finished; ++round) {
       check_interrupt();
       Vector gradient;
       const Vector target = solve(gradient);

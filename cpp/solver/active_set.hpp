@@ -14,6 +14,7 @@ struct NewtonModel {
   std::vector<Shrinkage> penalty;
   Rounding rounding;
   bool resolved = false;  // no combination of its columns is near to rounding
+  bool rough = false;     // any good step will do
   double residual = 0;    // the residuals' norm, which scales the noise in a gradient
 };
 

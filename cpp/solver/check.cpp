@@ -42,6 +42,7 @@ bool Solver::check(Fit& fit, const std::function<Vector(const Matrix&)>& penalti
   const Vector noise = each(
       [&](const Claim& c, Index t) { return 4 * (roundoff * c.magnitude + kEpsilon * levels[t]); });
   Vector stored = Vector::Zero(count);
+  Matrix unrounded;
   if (options_.single && fit.theta.cwiseAbs().maxCoeff() < std::numeric_limits<float>::max()) {
     const Vector moved =
         std::sqrt(weight) *
@@ -51,7 +52,7 @@ bool Solver::check(Fit& fit, const std::function<Vector(const Matrix&)>& penalti
     });
     fit.single = excess.maxCoeff() <= 0 || fit.claims[0].null_loss == 0;
     if (fit.single) {
-      fit.theta = fit.theta.unaryExpr(&to_single);
+      unrounded = std::exchange(fit.theta, fit.theta.unaryExpr(&to_single).eval());
       stored = moved + noise / 4;
     }
   }
@@ -64,9 +65,19 @@ bool Solver::check(Fit& fit, const std::function<Vector(const Matrix&)>& penalti
     return doubt <= std::max(precision * c.objective, harmless) ? 0.0 : 1.0;
   });
   Vector measured;
-  if (unknown.any()) {
+  const auto evaluate = [&] {
     measured = measure(fit.theta) + penalties(fit.theta);
     ++fit.passes;
+  };
+  if (unknown.any()) evaluate();
+  const auto spoiled = [&](const Claim& c, Index t) {
+    return double(c.null_loss > 0 && measured[t] > c.objective + kMostExcused * c.null_loss);
+  };
+  if (fit.single && measured.size() && each(spoiled).any()) {  // float32 cannot hold this model
+    fit.theta = std::move(unrounded);
+    fit.single = false;
+    stored.setZero();
+    evaluate();
   }
 
   bool sound = true;

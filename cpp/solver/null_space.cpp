@@ -8,6 +8,7 @@
 namespace lineal {
 
 Spectrum::Spectrum(const ConstMatrixRef& root, const Rounding& rounding) {
+  constexpr double kSvdError = 16 * kEpsilon;  // of the largest value: twice Eigen's deflation
   const Index p = root.cols();
   Indices varying, kept, dropped;
   for (Index j = 0; j < p; ++j) {
@@ -19,7 +20,8 @@ Spectrum::Spectrum(const ConstMatrixRef& root, const Rounding& rounding) {
   unit(varying, Eigen::all) = parts.v;
   const Matrix v = inverse_or_zero(rounding.scale).asDiagonal() * unit;
   for (Index i = 0; i < v.cols(); ++i) {
-    (parts.values[i] > rounding.noise(v.col(i)) ? kept : dropped).push_back(i);
+    const double floor = std::max(rounding.noise(v.col(i)), kSvdError * parts.values[0]);
+    (parts.values[i] > floor ? kept : dropped).push_back(i);
   }
   const Vector values = parts.values(kept);
   if (!kept.empty()) sigma = values.minCoeff();

@@ -4,12 +4,17 @@
 
 namespace lineal {
 
+// The passes that the first sample's cross-products may cost. A step leaves a share of the error
+// that is about parameters / sample, unless, as with several classes, the curvature keeps changing.
+constexpr double kSamplePasses = 0.5, kSoftmaxSamplePasses = 0.3;
+
 Plan plan_preconditioner(const Objective& objective, double allowance, double effort) {
   const double width = objective.cols + 1.0, outputs = double(objective.outputs());
+  const double passes = outputs > 1 ? kSoftmaxSamplePasses : kSamplePasses;
   const auto plan = [&](Structure structure, Coupling coupling, double size, double copies,
                         double fewest_rows) {
     const double per_row = objective.curvature_cost(objective.cols, coupling);
-    double rows = effort * std::max(fewest_rows, 0.3 / per_row);
+    double rows = effort * std::max(fewest_rows, passes / per_row);
     // Few rows have much curvature for any one class or pair, and a sample takes all of those.
     if (objective.draws_each_set(objective.cols, coupling)) {
       rows = std::min(rows, (structure == Structure::kFull ? 5.0 : 3.0) * objective.rows /
@@ -53,6 +58,7 @@ Preconditioner::Preconditioner(Objective& objective, const Plan& plan, const Mat
   const Coupling coupling = full ? objective.exact_coupling() : Coupling::kEachOutput;
   const Selection columns = Selection::all(cols_);
   hessians_ = objective.curvature(theta, columns, coupling, plan.rows);
+  sample = std::exchange(objective.last_sample, {});
   if (plan.rows < objective.rows) added_ = mend_rare_columns(hessians_, coupling, columns, sums);
   rounding_ = {bound_.columns.squares.cwiseSqrt(), bound_.sizes.cwiseProduct(objective.roundoff),
                kSumsRoundoff};

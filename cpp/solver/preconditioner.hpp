@@ -46,6 +46,7 @@ class Preconditioner {
   double overstatement() const;
 
   const Plan plan;
+  std::optional<Dataset> sample;  // the rows that its Hessians come from, if they are local
 
  private:
   void apply_diagonal(const Matrix& gradient, Matrix& step) const;

@@ -63,7 +63,6 @@ void QuasiNewton::begin(Matrix start) {
   }
   const bool from_null = start.size() == 0;
   now_.theta = from_null ? null_model : std::move(start);
-  objective_.measures_rows = objective_.outputs() == 1 && objective_.cycle_cost() * kSmallJob < 1;
   evaluate(now_, true);
   if (single_ && !((now_.sums.second.array() < 1e30).all() && std::isfinite(now_.value))) {
     single_ = objective_.use_single(false);
@@ -152,20 +151,24 @@ QuasiNewton::Proof QuasiNewton::prove(const Matrix& direction, double estimate, 
   const Matrix drift = now_.theta - built_at_;
   const auto judge = [&](const Vector& reach) {
     const double flattening = std::exp(reach[0]), gap = std::max(estimate, flattening * newton_gap);
-    proof.stale = !(reach[0] <= kLongestDrift);
-    proof.short_step = !proof.stale && flattening * reach[1] <= kShortStep;
+    const bool drifted = !(reach[0] <= kLongestDrift);
+    proof.drifted = drifted && reach[1] <= 4 * kShortStep;
+    proof.short_step = !drifted && flattening * reach[1] <= kShortStep;
     if (proof.short_step) proof.gap = std::min(proof.gap, gap);
     return proof.short_step && gap <= allowed;
   };
   const bool fresh = drift.isZero(0);
-  if (judge(Eigen::Vector2d(fresh ? 0 : objective_.reach_bound(drift),
-                            objective_.reach_bound(direction))))
+  if (judge(
+          Eigen::Vector2d(fresh ? 0 : objective_.reach_bound(drift), objective_.reach_bound(step))))
     return proof;
+  // Rows outside the sample can only add curvature. But any row could show a separation.
+  const std::optional<Dataset> rows = penalised ? preconditioner_->sample : std::nullopt;
   if (fresh) {
-    judge(Eigen::Vector2d(0, objective_.reach(direction)[0]));
+    judge(Eigen::Vector2d(0, objective_.reach(step, rows)[0]));
   } else {
-    judge(
-        objective_.reach((Matrix(2 * drift.rows(), drift.cols()) << drift, direction).finished()));
+    Matrix both(2 * drift.rows(), drift.cols());
+    both << drift, step;
+    judge(objective_.reach(both, rows));
   }
   return proof;
 }
@@ -180,7 +183,8 @@ bool QuasiNewton::finds_separation() {
 void QuasiNewton::take_last_step(const Matrix& direction, double decrement, const Proof& proof,
                                  Fit& fit) {
   const bool exact = preconditioner_->plan.rows == objective_.rows && now_.theta == built_at_;
-  if (proof.short_step && (exact || !options_.refine)) {
+  if (exact ? proof.short_step
+            : !options_.refine && objective_.reach_bound(direction) <= kShortStep) {
     fit.theta = now_.theta - direction;
     fit.claims[0].objective -= decrement;
     fit.claims[0].doubt += decrement / 5;
@@ -202,6 +206,9 @@ Fit QuasiNewton::solve(const Vector& l2, Matrix start) {
 Fit QuasiNewton::solve(const Vector& l2, Matrix start, Aim aim) {
   if (start.size() || now_.theta.size() == 0) {
     l2_ = l2;
+    // Along a path the rows' lengths spare each solve a pass, for its last step.
+    objective_.measures_rows = aim == Aim::kProof && !options_.refine &&
+                               objective_.outputs() == 1 && objective_.cycle_cost() * kSmallJob < 1;
     begin(std::move(start));
   } else {
     change_penalty(l2);
@@ -340,9 +347,10 @@ Fit QuasiNewton::descend(const Options& options, Aim aim, bool may_give_up) {
             ? next.cost / 3
             : std::max({2.0, next.cost * (next.structure == Structure::kDiagonal ? 4 : 0.5),
                         (spent_ > 0 ? 0.3 : 0.75) * iteration});
-    const bool refresh = (full && next.cost < kFreeHessian) ||
-                         (seems_done && full && (polish || proof.stale || plan.cost < 2)) ||
-                         (age + 1 >= wait && (far || (iteration > 0 && remaining > next.cost + 2)));
+    const bool refresh =
+        (full && next.cost < kFreeHessian) ||
+        (seems_done && full && (polish || proof.stale || proof.drifted || plan.cost < 2)) ||
+        (age + 1 >= wait && (far || (iteration > 0 && remaining > next.cost + 2)));
 
     const double length = slope > 0 ? search_line(direction, slope, refresh) : 0;
     if (length == 0) {  // try better arithmetic and a better model before giving up
@@ -369,7 +377,9 @@ Fit QuasiNewton::descend(const Options& options, Aim aim, bool may_give_up) {
       fit.iterations[0] = iteration;
       return fit;
     }
-    if (refresh) {
+    if (refresh && seems_done && proof.drifted) {
+      due = plan;
+    } else if (refresh) {
       due = next;
       if (!far || length < 0.5 || iteration > 6) effort *= length < 0.2 ? 4 : 2;
     }

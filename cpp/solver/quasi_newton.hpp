@@ -38,7 +38,8 @@ class QuasiNewton {
   struct Proof {
     double gap = kInfinity;
     bool short_step = false;  // see kShortStep
-    bool stale = false;       // a fresh or finer Hessian might prove more
+    bool stale = false;       // a finer Hessian might prove more
+    bool drifted = false;     // a fresh one of the same sample size might
     bool unresolved = false;  // none that is made of cross-products would
   };
 

@@ -12,6 +12,8 @@ namespace lineal {
 namespace {
 
 constexpr Index kLargestSet = 5000, kFirstEntrants = 64, kMostSteps = 500, kMostFailures = 5;
+constexpr Index kMostCrawls = 6;
+constexpr double kSpoiled = 1e-4;    // of the null loss: a start with this much rounding is dropped
 constexpr double kResolved = 1e-11;  // the least eigenvalue for which cross-products will do
 
 class SafeNewton {
@@ -21,17 +23,21 @@ class SafeNewton {
         penalty_(penalty),
         options_(options),
         cols_(objective.cols),
-        quadratic_(objective.loss->is_quadratic()) {}
+        quadratic_(objective.loss->is_quadratic()) {
+    if (objective.loss->is_softmax()) objective.class_weight.maxCoeff(&reference_);
+  }
 
   Fit solve(const Matrix& start, const Matrix& null_model, bool from_afar) {
     const double passes = objective_.passes;
     objective_.use_single(false);
-    now_ = evaluate(null_model);
+    null_model_ = anchored(null_model);
+    now_ = evaluate(null_model_);
     null_loss_ = now_.value;
     if (all_finite(flat(start))) {
       Matrix theta = start;
       for (Index j : objective_.constant) theta.col(j).setZero();
-      if (Point given = evaluate(centred(theta)); given.value < now_.value) now_ = std::move(given);
+      if (Point given = evaluate(anchored(theta)); given.value < now_.value)
+        now_ = std::move(given);
     }
     Fit fit{.theta = {}, .solver = "active-set", .iterations = {0}};
     gap_ = now_.value;
@@ -40,6 +46,8 @@ class SafeNewton {
       ++fit.iterations[0];
     }
     objective_.damping = 0;
+    if (!fit.converged && !fit.separable && fit.iterations[0] > 0)
+      fit.separable = finds_separation();
     fit.theta = centred(now_.theta);
     fit.claims[0] = {now_.value, 0, std::clamp(gap_, 0.0, now_.value), null_loss_,
                      magnitudes(fit.theta, objective_.sizes(now_.sums)).sum()};
@@ -69,6 +77,21 @@ class SafeNewton {
     return theta;
   }
 
+  // So where there is no penalty at all, the reference class stays at zero.
+  Matrix anchored(const Matrix& given) const {
+    Matrix theta = centred(given);
+    for (Index j = 0; j <= cols_ && reference_ >= 0; ++j) {
+      if (penalty_.is_free(j)) theta.col(j).array() -= double(theta(reference_, j));
+    }
+    return theta;
+  }
+
+  bool finds_separation() {
+    return !quadratic_ && penalty_.has_free_columns() &&
+           is_separable(objective_, penalty_, now_.theta, options_.intercept);
+  }
+
+  bool tries_cholesky() const { return resolved_ || objective_.damping > 0; }
   double allowed() const { return options_.allowed_gap(now_.value, null_loss_); }
 
   // The norm of the errors that our own arithmetic leaves in the scores.
@@ -92,6 +115,7 @@ class SafeNewton {
       const Shrinkage shrinkage = penalty_[j];
       const double scale = std::sqrt(now_.sums.second(0, j));
       for (Index k = 0; k < now_.theta.rows(); ++k) {
+        if (k == reference_ && penalty_.is_free(j)) continue;
         const double excess = shrinkage.pull(now_.sums.gradient(k, j)) - shrinkage.l1;
         if (now_.theta(k, j) != 0 || (scale > 0 && shrinkage.l1 == 0 && !shrinkage.positive)) {
           set_.push_back({k, j});
@@ -104,16 +128,16 @@ class SafeNewton {
     std::ranges::nth_element(candidates, candidates.begin() + room, std::greater{},
                              &Candidate::excess);
     for (Index i = 0; i < room; ++i) set_.push_back(candidates[i].at);
+    // The active set wants its free coefficients first, and a Householder pass rising outputs.
     std::ranges::sort(set_, {}, [&](Coordinate at) {
-      return std::tuple(at.output, at.column < cols_,
-                        now_.theta(at.output, at.column) == 0 && penalty_[at.column].l1 > 0,
-                        at.column);
+      const bool held = now_.theta(at.output, at.column) == 0 && penalty_[at.column].l1 > 0;
+      return std::tuple(held && tries_cholesky(), at.output, at.column < cols_, held, at.column);
     });
     return room == std::ssize(candidates);
   }
 
-  // Rows that the Hessian's root lacks: the L2 penalty's, and any curvature at all along what the
-  // classes share.
+  // Rows that the Hessian's root lacks: the L2 penalty's, and more curvature along what the classes
+  // share under it, where the iterates never move.
   Matrix added_rows(const Vector& scale) const {
     const Index n = std::ssize(set_);
     std::vector<Indices> shared(objective_.loss->is_softmax() ? cols_ + 1 : 0);
@@ -130,15 +154,8 @@ class SafeNewton {
     Index row = 0;
     for (Index i : penalised) rows(row++, i) = std::sqrt(penalty_.l2[set_[i].column]);
     for (const Indices& of_column : shared) {
-      const Shrinkage shrinkage = penalty_[set_[of_column[0]].column];
-      const Vector own = scale(of_column).cwiseAbs2();
-      // In proportion to each class's own curvature it keeps the scaling, but would fight a
-      // penalty.
-      if (shrinkage.l2 > 0) {
-        rows(row++, of_column).setConstant(std::sqrt(own.minCoeff() / double(own.size())));
-      } else if (own.sum() > 0) {
-        rows(row++, of_column) = own.transpose() / std::sqrt(own.sum());
-      }
+      rows(row++, of_column)
+          .setConstant(scale(of_column).minCoeff() / std::sqrt(double(of_column.size())));
     }
     return rows;
   }
@@ -185,7 +202,7 @@ class SafeNewton {
     }
     model.rounding.scale = hessian.diagonal().cwiseSqrt();
     if (objective_.damping > 0) {  // a model that proves nothing need not resolve everything
-      hessian.diagonal().array() += 1e-200;
+      hessian.diagonal().array() += 1e-200 + (100 * model.rounding.error).array().square();
       model.root = Cholesky::regularised(hessian, 1e-13).root();
       return true;
     }
@@ -208,9 +225,10 @@ class SafeNewton {
 
   NewtonModel newton_model() {
     NewtonModel model;
-    model.resolved = (resolved_ || objective_.damping > 0) && factor_by_cholesky(model);
+    model.resolved = tries_cholesky() && factor_by_cholesky(model);
     if (!model.resolved) factor_by_householder(model);
     resolved_ &= model.resolved;
+    model.rough = objective_.damping > 0 && model.resolved;
     model.w = pick(now_.theta, set_);
     model.gradient = pick(now_.sums.gradient, set_);
     for (Index i = 0; const Coordinate& at : set_) {
@@ -222,8 +240,8 @@ class SafeNewton {
     return model;
   }
 
-  Matrix with(const Vector& w) const {
-    Matrix theta = now_.theta;
+  Matrix with(const Vector& w) const { return with(w, now_.theta); }
+  Matrix with(const Vector& w, Matrix theta) const {
     for (Index i = 0; const Coordinate& at : set_) theta(at.output, at.column) = w[i++];
     return theta;
   }
@@ -240,7 +258,16 @@ class SafeNewton {
       return Vector(multiply(model.root, v).colwise().norm());
     };
     clean_null_vectors(null, model.rounding, lengths);
-    const LeastNorm norm{[&](const Matrix& w) { return Matrix(units.asDiagonal() * w); },
+    const auto measured = [&](const Matrix& w) {
+      if (penalised || reference_ < 0) return Matrix(units.asDiagonal() * w);
+      Matrix result(now_.theta.size(), w.cols());
+      for (Index c = 0; c < w.cols(); ++c) {
+        const Matrix zero = Matrix::Zero(now_.theta.rows(), cols_ + 1);
+        result.col(c) = centred(with(units.cwiseProduct(w.col(c)), zero)).reshaped();
+      }
+      return result;
+    };
+    const LeastNorm norm{measured,
                          lengths,
                          model.rounding,
                          objective_.rows,
@@ -276,11 +303,16 @@ class SafeNewton {
     return 0;
   }
 
-  // Damping starts when a step overshoots, and then falls with the gap.
+  // Damping starts when a step overshoots, and then falls with the gap. It ends when full steps
+  // only crawl, along directions that its cross-products do not resolve.
   void adapt_damping(double length, double decrease) {
     double& damping = objective_.damping;
-    const double wanted = std::min(2 * decrease, now_.value) / double(objective_.rows);
-    if (length < 0.3 && !quadratic_) {
+    const double wanted = 3 * std::min(2 * decrease, now_.value) / double(objective_.rows);
+    const bool crawls = length == 1 && wanted > damping / 2 && decrease < 1e-3 * now_.value;
+    crawls_ = crawls ? crawls_ + 1 : 0;
+    if (crawls_ >= kMostCrawls) {
+      damping = 0;
+    } else if (length < 0.3 && !quadratic_) {
       damping = std::max((length == 0 ? 10 : 1) * damping, wanted);
     } else if (damping > 0) {
       damping = std::max(damping / 10, wanted);
@@ -298,6 +330,11 @@ class SafeNewton {
     // The start may have fitted the rounding along a null vector, with coefficients that are huge.
     const bool damped = objective_.damping > 0 && model.resolved;
     if (!damped && !std::exchange(shortened_, true)) {
+      const double fitted = step.null.cols() ? model.rounding.stored(model.w) : 0;
+      if (fitted * fitted > kSpoiled * null_loss_) {
+        now_ = evaluate(null_model_);
+        return true;
+      }
       const Point before = now_;
       if (const double moved = shorten(model, step.null); moved * moved > allowed()) return true;
       now_ = before;
@@ -321,9 +358,8 @@ class SafeNewton {
       return true;
     }
     // The model holds only if its step is short: a few far rows can have all the curvature.
-    if (!quadratic_ && objective_.reach(direction)[0] > kShortStep) {
-      if (penalty_.has_free_columns() && (long_steps_++ % 8 == 0 || !moved) &&
-          (fit.separable = is_separable(objective_, penalty_, now_.theta, options_.intercept))) {
+    if (!quadratic_ && objective_.reach(direction, {})[0] > kShortStep) {
+      if ((long_steps_++ % 8 == 0 || !moved) && (fit.separable = finds_separation())) {
         shorten(model, step.null);
         return false;
       }
@@ -338,10 +374,12 @@ class SafeNewton {
   const Options& options_;
   const Index cols_;
   const bool quadratic_;
+  Index reference_ = -1;  // a class, for softmax
+  Matrix null_model_;
   Point now_;
   double null_loss_ = 0, gap_ = 0;
   std::vector<Coordinate> set_;
-  Index room_ = kFirstEntrants, long_steps_ = 0, failures_ = 0;
+  Index room_ = kFirstEntrants, long_steps_ = 0, failures_ = 0, crawls_ = 0;
   bool resolved_ = true, shortened_ = false;
 };
 

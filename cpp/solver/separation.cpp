@@ -9,7 +9,8 @@ namespace {
 
 constexpr double kLeastGain = 0.1;   // of a margin, below which v counts as nothing
 constexpr double kMostLoss = 1e-10;  // which counts as rounding
-constexpr Index kMostRounds = 500;
+// After its first rounds, the search goes on while each period halves the loss.
+constexpr Index kFirstRounds = 500, kPeriod = 250;
 constexpr double kAllowance = 30;  // passes that the preconditioner may cost
 
 }  // namespace
@@ -23,10 +24,14 @@ bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& th
   Matrix v = theta * free.asDiagonal(), step, direction;
   MarginSums now = objective.margins(theta, v);
   std::optional<Preconditioner> preconditioner;
-  double size = 1, length = 1;
+  double size = 1, length = 1, earlier_loss = kInfinity;
   Matrix earlier_step;
-  for (Index steps = 0; steps < kMostRounds && now.gain > kLeastGain; ++steps) {
-    if (now.loss <= kMostLoss) return true;
+  for (Index steps = 0; now.gain > kLeastGain; ++steps) {
+    if (now.loss <= kMostLoss + 1000 * kEpsilon * now.gain) return true;
+    if (steps % kPeriod == 0) {
+      if (steps >= kFirstRounds && !(now.loss < earlier_loss / 2)) break;
+      earlier_loss = now.loss;
+    }
     check_interrupt();
     if (!preconditioner) {  // at zero, all rows are curved alike
       const Matrix zero = Matrix::Zero(theta.rows(), cols + 1);

@@ -12,7 +12,6 @@ from lineal._solving import Solvers
 from lineal._types import Array
 
 PROMISE = 0.01  # of the minimum
-_PERFECT_FIT = 1e-12  # of the loss at zero, for a minimum that is 0
 
 
 @dataclass
@@ -38,7 +37,7 @@ def check(descent: Descent, theta: Array, objective: float, solvers: Solvers) ->
     penalty = core.Penalty(unit * settings.l1, unit * settings.l2, factors, settings.standardize, False)
     exact = solvers.solve(penalty, theta.astype(float))
     least = max(exact.objective - sum(exact.gaps), 0) / unit
-    if objective <= (1 + PROMISE) * least + _PERFECT_FIT * descent.zero_loss:
+    if objective <= (1 + PROMISE) * least:
         return Verdict(theta, objective, True, max(objective - least, 0), exact.passes)
     if exact.separable:  # there is no minimum to move to
         return Verdict(theta, objective, False, objective - least, exact.passes, separable=True)

@@ -22,6 +22,7 @@ from lineal._training import LocalRows, Rows, local_rows
 from lineal._types import Array, Floats
 
 _LARGEST_CONDITION = 1e9  # of a matrix of cross-products, which then leaves seven digits
+_ACCURACY = 1e-7  # of a row's freedom, 1 − leverage
 _CONSTANT_PENALTY = 1e100  # holds the coefficient of a constant column at 0
 _BLOCK = 1 << 18  # cells of X that are copied at a time
 
@@ -36,6 +37,7 @@ class Family:
     fitted: Floats
     intercept_leverage: float
     least_freedom: float
+    hessian: Floats | None  # at the weakest alpha, if the basis comes from cross-products
     standardized: tuple[Floats, Floats, Floats, float] | None = None  # means, variances, penalties, total weight
 
 
@@ -53,31 +55,59 @@ def _family(rows: Rows, alphas: Floats, factors: Floats, intercept: bool) -> Fam
         unroot = linalg.inv(linalg.cholesky(products[:, :cols] + np.diag(middle * penalty))).T
         basis = unroot @ linalg.eigh(unroot.T * penalty @ unroot)[1]
         cosines, projected = (basis * (products[:, :cols] @ basis)).sum(axis=0), basis.T @ products[:, cols:]
-        error = eigenvalues[-1] / eigenvalues[0]
+        error, hessian = eigenvalues[-1] / eigenvalues[0], weakest
     else:  # cross-products are too coarse, and the generalised SVD of their roots takes their place
         root = rows.moments().factor(intercept)
         q, r = linalg.qr(np.vstack([root[:, :cols], np.diag(np.sqrt(middle * penalty))]))
         rotation = linalg.eigh(q[len(root) :].T @ q[len(root) :])[1]
         basis, fitted_part = linalg.solve(r, rotation), q[: len(root)] @ rotation
         cosines, projected = (fitted_part**2).sum(axis=0), fitted_part.T @ root[:, cols:]
-        error = np.abs(basis * np.sqrt(squares)[:, None]).max() * cols
+        error, hessian = np.abs(basis * np.sqrt(squares)[:, None]).max() * cols, None
     inverse = 1 / (np.maximum(cosines, 0)[:, None] + (penalty @ basis**2)[:, None] * alphas)
     fitted = (inverse[:, :, None] * projected[:, None, :]).reshape(cols, -1)
-    least_freedom = float(np.clip(1e7 * np.finfo(float).eps * error, 1e-7, 0.01))
-    return Family(moments.mean * intercept, basis, inverse, fitted, intercept / rows.weight, least_freedom)
+    least_freedom = float(np.clip(np.finfo(float).eps * error / _ACCURACY, 1e-7, 0.01))
+    return Family(moments.mean * intercept, basis, inverse, fitted, intercept / rows.weight, least_freedom, hessian)
+
+
+def _gathered(rows: LocalRows, chosen: Array) -> tuple[Floats, Floats, Floats]:
+    weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
+    return rows.dataset.subset(chosen).gather(), rows.y.reshape(len(rows.y), -1)[chosen], weights
+
+
+def _reexamined(x: Floats, y: Floats, weights: Floats, family: Family, hessian: Floats) -> tuple[Floats, Array]:
+    """The residuals of the rows whose freedom is small but accurate, and which rows those are.
+
+    `least_freedom` is for the worst direction. A row's own leverage x'u, with u = H⁻¹ x, errs by u' δH u.
+    """
+    cols, weakest = x.shape[1], family.inverse.sum(axis=0).argmax()
+    x, y = x - family.mean[:cols], y - family.mean[cols:]
+    z = x @ family.basis
+    freedom = 1 - weights[:, None] * (family.intercept_leverage + z**2 @ family.inverse)
+    u = (z * family.inverse[:, weakest]) @ family.basis.T
+    rounding = 4 * np.finfo(float).eps * (np.abs(u) @ np.sqrt(hessian.diagonal())) ** 2
+    error = weights * (rounding + np.abs(((u @ hessian - x) * u).sum(axis=1)))
+    sound = (error < _ACCURACY * freedom[:, weakest]) & (freedom[:, weakest] > 1e-4)
+    misses = np.tile(y[sound], freedom.shape[1]) - z[sound] @ family.fitted
+    return misses / np.repeat(freedom[sound], y.shape[1], axis=1), sound
 
 
 def _by_leverage(rows: LocalRows, family: Family, keep: bool) -> tuple[Floats, Floats, Array]:
     """Weighted sums of squared residuals; if kept, the residuals; and the rows that are in neither."""
     if family.standardized is None:
-        fields = tuple(vars(family).values())[:-1]
+        fields = tuple(vars(family).values())[:-2]
         sums, residuals, listed = core.leave_one_out(rows.dataset, fields, keep, rows.threads)
-        return sums, residuals, np.array(listed, dtype=np.intp)
+        suspects = np.array(listed, dtype=np.intp)
+        if not listed or family.hessian is None:
+            return sums, residuals, suspects
+        x, y, weights = _gathered(rows, suspects)
+        found, sound = _reexamined(x, y, weights, family, family.hessian)
+        if keep:
+            residuals[suspects[sound]] = found
+        return sums + weights[sound] @ found**2, residuals, suspects[~sound]
     everyone = np.arange(rows.features.rows)
     sums, kept, marks = np.zeros(family.fitted.shape[1]), [], []
     for block in np.array_split(everyone, -(-len(everyone) // max(64, _BLOCK // rows.features.cols))):
-        weights = np.ones(len(block)) if rows.weights is None else rows.weights[block]
-        x, y = rows.dataset.subset(block).gather(), rows.y[block].reshape(len(block), -1)
+        x, y, weights = _gathered(rows, block)
         residuals, doubtful = _restandardized(x, y, weights, family)
         sums += weights @ residuals**2
         kept += [residuals] * keep
@@ -130,10 +160,9 @@ def _added(*parts: dict[str, Any]) -> dict[str, Any]:
 def _set_apart(rows: LocalRows, family: Family, doubtful: Array | None) -> dict[str, Any]:
     """The doubtful rows as [x, y, weight], and the moments of the others."""
     doubtful = _by_leverage(rows, family, False)[2] if doubtful is None else doubtful
-    own, others = rows.subset(doubtful), rows.subset(np.delete(np.arange(rows.features.rows), doubtful))
-    weights = np.ones(len(doubtful)) if rows.weights is None else rows.weights[doubtful]
+    others = rows.subset(np.delete(np.arange(rows.features.rows), doubtful))
     return {
-        "rows": np.column_stack([own.dataset.gather(), own.own_targets(), weights]),
+        "rows": np.column_stack(_gathered(rows, doubtful)),
         "others": others.moments().state() if others.weight > 0 else None,
     }
 
