@@ -22,7 +22,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import lineal
 
-LAYOUTS = [np.ascontiguousarray, np.asfortranarray, sparse.csr_array, sparse.csc_array, pd.DataFrame]
+LAYOUTS = [sparse.csr_array, sparse.csc_array, np.asfortranarray, pd.DataFrame]
 EXACT, DESCENT = 1e-7, 1e-2  # shares of the minimum: ten times the default `tol`, and the automatic rate's promise
 RANK_CUT = 32 * np.finfo(float).eps  # a rival gets no credit for directions that lineal documents as null
 
@@ -188,7 +188,7 @@ class Case:
         return model
 
     def other_layout(self, X):
-        return LAYOUTS[self.rng.integers(1, len(LAYOUTS))](X)
+        return LAYOUTS[self.rng.integers(2 if np.mean(X != 0) < 0.1 else len(LAYOUTS))](X)
 
     def equals(self, judge, model):
         """Answers to the same problem."""

@@ -79,7 +79,8 @@ void curvature_factors(const Loss& loss, Tile tile, Coupling coupling, double da
   if (coupling == Coupling::kEachOutput) {
     const Eigen::Map<Eigen::ArrayXd> scores(tile.scores.data, damping > 0 ? tile.rows.count : 0);
     const Eigen::Map<const Eigen::ArrayXd> weights(tile.weights, scores.size());
-    const Eigen::ArrayXd least = (weights / 4).min(damping) / (1 + scores.square());
+    const Eigen::ArrayXd least =
+        (weights / (4 + 2 * scores.abs())).min(damping / (1 + scores.square()));
     tile.curvature.data = spare.data;
     loss.derive(tile);
     std::copy_n(spare.data, outputs * spare.stride, tile.scores.data);
@@ -96,8 +97,9 @@ void curvature_factors(const Loss& loss, Tile tile, Coupling coupling, double da
       Doubles factor = load(tile.scores[k] + i) * share;
       if (damping > 0) {
         const Doubles margin = top - load(spare[k] + i);
-        const Doubles least = xsimd::min(Doubles(1.0 / outputs), damping / (weight + 1e-300));
-        factor = xsimd::max(factor, root * least / (1.0 + margin * margin));
+        const Doubles least = xsimd::min(1.0 / (double(outputs) + 2.0 * margin),
+                                         damping / (weight + 1e-300) / (1.0 + margin * margin));
+        factor = xsimd::max(factor, root * least);
       }
       factor.store_unaligned(tile.scores[k] + i);
     }

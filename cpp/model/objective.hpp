@@ -85,8 +85,9 @@ class Objective {
   std::optional<Dataset> last_sample;  // has the rows of those cross-products, if they are local
 
   // If positive, curvature() gives a row at least damping / (1 + margin^2), as a barrier method
-  // would. Cross-entropy's own curvature fades exponentially, so that a Newton step on nearly
-  // separable data runs into one heavy row after another, unseen.
+  // would, but no more than a quadratic that majorises its loss. Cross-entropy's own curvature
+  // fades exponentially, so that a Newton step on nearly separable data runs into one heavy row
+  // after another, unseen.
   double damping = 0;
 
   // The upper-triangular R whose R'R is the Hessian over `coordinates`, by Householder QR of all

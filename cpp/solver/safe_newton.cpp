@@ -345,8 +345,8 @@ class SafeNewton {
     const double noise = rounding_cost(score_noise(), now_.value, 1) + 16 * kEpsilon * now_.value;
     const Matrix direction = with(step.w) - now_.theta;
     const bool small = step.finished && gap_ <= allowed() + rounding_cost(score_noise(), 0, 1);
-    const double length = search_line(model, step, noise);
-    const bool moved = length > 0;
+    const double before = now_.value, length = search_line(model, step, noise);
+    const bool moved = length > 0 && (now_.value < before || gap_ > 2 * noise);
     if (!small && (moved || gap_ > 2 * noise)) {
       adapt_damping(length, gap_ / 2);
       return moved || (!quadratic_ && ++failures_ < kMostFailures);

@@ -113,8 +113,8 @@ class Ridge(SquaredLossModel):
         Has no effect: the fit is deterministic.
     standardize : bool
         Penalise as after `StandardScaler`; `coef_` stays in the original units.
-    penalty_weights : array, optional
-        A factor on each feature's penalty; 0 leaves it unpenalised.
+    penalty_weights : array, or a dict or Series by column label, optional
+        A factor on each feature's penalty; 0 leaves it unpenalised. A column that is not named has 1.
 
     Attributes
     ----------
