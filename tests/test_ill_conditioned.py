@@ -125,13 +125,14 @@ def test_logistic_regression_on_rare_columns_of_unequal_size():
         assert objective <= (1 + 2e-8) * clone(model).set_params(tol=1e-13).fit(X, y).report_.objective
 
 
+@pytest.mark.parametrize("settings", [{"C": np.inf}, {"C": 1e15}, {"C": 1e10, "l1_ratio": 1}], ids=str)
 @pytest.mark.parametrize("seed", range(4))
-def test_float32_shares_of_a_whole(seed):
+def test_float32_shares_of_a_whole(seed, settings):
     rng = np.random.default_rng(seed)
     shares = rng.dirichlet([1, 1, 1], 200)
     y = labels_from(rng, 2 * (shares[:, 0] - shares[:, 2]))
     rounded, independent = (
-        lineal.LogisticRegression(C=np.inf).fit(X, y).predict_proba(X) for X in (shares.astype("f4"), shares[:, 1:])
+        lineal.LogisticRegression(**settings).fit(X, y).predict_proba(X) for X in (shares.astype("f4"), shares[:, 1:])
     )
     assert_allclose(rounded, independent, atol=1e-4)
 
@@ -148,6 +149,32 @@ def test_a_total_that_is_one_up_to_rounding(rng, model, dtype):
     assert_allclose(model.score(X, y), clone(model).fit(X[:, :2], y).score(X[:, :2], y), rtol=1e-4)
 
 
+@pytest.mark.parametrize("model", [lineal.Ridge(1e-9), lineal.PolynomialRegression(), lineal.GDRegressor()], ids=repr)
+def test_float32_columns_do_not_round_a_far_target(rng, model):
+    X = rng.normal(size=(2000, 3)).astype("f4")
+    y = 1.7e9 + 17 + X.astype(float) @ [1000, 2000, 3000] + rng.normal(size=2000)
+    assert np.mean((y - model.fit(X, y).predict(X)) ** 2) < 1.1
+
+
+def test_descent_that_uses_up_its_default_epochs_is_finished(rng):
+    x = rng.random((300, 1))
+    X, y = monomials(x, 5), np.sin(6 * x[:, 0]) + rng.normal(0, 0.05, 300)
+    assert 1 - lineal.GDRegressor(random_state=0).fit(X, y).score(X, y) < 1.01 * (1 - centred_r2(x, y, 5))
+
+
+def test_two_timestamps_for_each_of_many_groups(rng):
+    words = sparse.random_array((20_000, 6500), density=1e-3, rng=rng)
+    (times, share), group = intervals(rng, 20_000, 60), rng.integers(100, size=20_000)
+    y = words @ rng.normal(size=6500) + share * rng.normal(size=100)[group] + rng.normal(0, 0.1, 20_000)
+    member = sparse.eye_array(100, format="csr")[group]
+    hard, easy = (
+        sparse.hstack([words, *(member * column[:, None] for column in pair)], format="csr")
+        for pair in (times.T, (times[:, 0] / 1.7e9, share))
+    )
+    rough, exact = lineal.LinearRegression(tol=1e-2).fit(hard, y), lineal.LinearRegression().fit(easy, y)
+    assert 1 - rough.score(hard, y) < 1.01 * (1 - exact.score(easy, y))
+
+
 def test_leave_one_out_on_collinear_monomials(rng):
     X = np.exp(rng.normal(size=(3000, 1)) + rng.normal(0, 0.2, (3000, 6)))
     y = np.log(X[:, 0]) + rng.normal(size=3000)
@@ -160,15 +187,16 @@ def test_leave_one_out_on_collinear_monomials(rng):
         assert_allclose(-score, np.mean(residuals**2), rtol=1e-4)
 
 
-@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("settings", [{}, {"standardize": True}, {"fit_intercept": False}], ids=str)
 @pytest.mark.parametrize("cols", [8, 200])
-def test_leave_one_out_with_milliseconds_is_a_refit_for_each_row(rng, cols, standardize):
+def test_leave_one_out_with_milliseconds_is_a_refit_for_each_row(rng, cols, settings):
     X, y = problem(60, cols)
     X[:, -1] = rng.uniform(1.7e12, 1.73e12, 60)
-    single = lineal.Ridge(10, standardize=standardize)
+    X[:, -2] = X[:, -1] + 1000 * (y + rng.normal(size=60))
+    single = lineal.Ridge(10, **settings)
     errors = [single.fit(np.delete(X, i, 0), np.delete(y, i)).predict(X[i : i + 1]) - y[i] for i in range(60)]
-    scores = lineal.RidgeCV(standardize=standardize).fit(X, y).scores_
-    assert_allclose(-scores[0, 2], np.mean(np.square(errors)), rtol=1e-6)
+    scores = lineal.RidgeCV(**settings).fit(X, y).scores_
+    assert_allclose(-scores[0, 2], np.mean(np.square(errors)), rtol=1e-4)
 
 
 def test_a_stream_that_begins_with_few_rows_of_mostly_blank_pixels(rng):

@@ -36,6 +36,20 @@ def test_an_indicator_of_rows_in_one_class(case, classes):
     assert model.fit(stored(X), y).report_.converged
 
 
+@pytest.mark.parametrize("kind", ["late payments", "float32 years", "copy"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_direction_that_is_a_small_part_of_its_columns(rng, kind, classes):
+    X, y = problem(5000, 4, classes=classes)
+    marked = np.isin(np.arange(5000), np.flatnonzero(y == 1)[:3])
+    if kind == "float32 years":
+        X = np.c_[X, 2000 + marked].astype("f4")
+    else:
+        X[:, 0] = rng.integers(1.7e9, 1.73e9, 5000) if kind == "late payments" else X[:, 0]
+        X = np.c_[X, X[:, 0] + 60 * marked]
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        lineal.LogisticRegression(C=np.inf).fit(X, y)
+
+
 def test_levels_of_a_factor_that_lack_a_class(rng):
     levels = rng.integers(400, size=4000)
     X = sparse.csr_array((np.ones(4000), (np.arange(4000), levels)))[:, 1:]

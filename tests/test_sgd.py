@@ -106,3 +106,11 @@ def test_class_weights_follow_scikit_learn(classes, loss, class_weight):
     assert_allclose(*map(theta_of, fits), atol=1e-9)
     if class_weight != "balanced":
         assert_allclose(*(theta_of(fit.partial_fit(X, y)) for fit in fits), atol=1e-9)
+
+
+def test_one_huge_target_is_no_divergence():
+    X, y = problem(50_000, 3)
+    y[12_345] = 1e5
+    options = {"max_iter": 2, "tol": None, "shuffle": False}
+    ours, theirs = lineal.SGDRegressor(**options).fit(X, y), linear_model.SGDRegressor(**options).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_)

@@ -45,7 +45,10 @@ py::array predict_rows(py::handle x, py::array coef, const Contiguous<double>& i
                             one_vs_rest};
   if (predictor.response == Response::kClass)
     return predict_as<Index>(data, predictor, true, threads);
-  if (single && data.x->single) return predict_as<float>(data, predictor, flat, threads);
+  const bool single_intercept = std::all_of(intercept.data(), intercept.data() + intercept.size(),
+                                            [](double b) { return b == double(float(b)); });
+  if (single && single_intercept && data.x->single)
+    return predict_as<float>(data, predictor, flat, threads);
   return predict_as<double>(data, predictor, flat, threads);
 }
 

@@ -15,6 +15,10 @@ constexpr double kPerfectFit = 1e-20;  // of the null loss
 // and would otherwise excuse the very fits whose coefficients ran away.
 constexpr double kMostExcused = 1e-2;
 
+// A fit whose coefficients magnify the data's rounding to this share of the null loss may have
+// fitted that rounding.
+constexpr double kSuspectRounding = 1e-6;
+
 double to_single(double value) { return double(float(value)); }
 
 // For values of one problem each, where a classifier's outputs are one problem.
@@ -43,19 +47,26 @@ bool Solver::check(Fit& fit, const std::function<Vector(const Matrix&)>& penalti
       [&](const Claim& c, Index t) { return 4 * (roundoff * c.magnitude + kEpsilon * levels[t]); });
   Vector stored = Vector::Zero(count);
   Matrix unrounded;
-  if (options_.single && fit.theta.cwiseAbs().maxCoeff() < std::numeric_limits<float>::max()) {
+  fit.single =
+      options_.single && fit.theta.cwiseAbs().maxCoeff() < std::numeric_limits<float>::max();
+  if (fit.single) {
+    unrounded = std::exchange(fit.theta, fit.theta.unaryExpr(&to_single).eval());
+    // An intercept that dwarfs the residuals keeps its digits: the data's rounding is no excuse.
     const Vector moved =
-        std::sqrt(weight) *
-        by_problem((intercepts - intercepts.unaryExpr(&to_single)).cwiseAbs(), fit);
+        std::sqrt(weight) * by_problem((unrounded - fit.theta).rightCols(1).cwiseAbs(), fit);
     const Vector excess = each([&](const Claim& c, Index t) {
-      return (moved[t] * moved[t] - noise[t] * noise[t]) / 2 - kMostExcused * c.null_loss;
+      const double cost = (moved[t] * moved[t] - noise[t] * noise[t]) / 2;
+      return c.null_loss > 0 ? cost - kSinglePrecision * c.objective : 0;
     });
-    fit.single = excess.maxCoeff() <= 0 || fit.claims[0].null_loss == 0;
-    if (fit.single) {
-      unrounded = std::exchange(fit.theta, fit.theta.unaryExpr(&to_single).eval());
-      stored = moved + noise / 4;
-    }
+    const bool rounds_intercept = excess.maxCoeff() <= 0;
+    if (!rounds_intercept) fit.theta.rightCols(1) = unrounded.rightCols(1);
+    stored = double(rounds_intercept) * moved + noise / 4;
   }
+  fit.leans_on_rounding =
+      each([&](const Claim& c, Index) {
+        const double error = roundoff * c.magnitude;
+        return c.null_loss > 0 ? error * error - kSuspectRounding * c.null_loss : 0;
+      }).maxCoeff() > 0;
 
   const double precision = options_.refine && !options_.single ? kFullPrecision : kSinglePrecision;
   const Vector unknown = each([&](const Claim& c, Index t) {
@@ -111,12 +122,13 @@ Fit Solver::solve(const PenaltySpec& spec) {
       last_checked_.size() ? Vector(last_losses_ + penalties(last_checked_)) : Vector();
   const bool was_stopped =
       options_.max_iter < kDefaultMaxIter && std::ranges::max(fit.iterations) >= options_.max_iter;
-  if (!check(fit, penalties, last) && !fit.separable && !was_stopped) {
+  const bool sound = check(fit, penalties, last), found_rank = fit.rank >= 0;
+  if ((!sound || (fit.leans_on_rounding && !found_rank)) && !fit.separable && !was_stopped) {
     if (std::optional<Fit> safe = propose_safely(penalty, fit)) {
       const bool passed = check(*safe, penalties, last);
       const double passes = fit.passes + safe->passes;
       if (passed || safe->separable || !all_finite(flat(fit.theta)) ||
-          safe->objective() < fit.objective()) {
+          (!sound && safe->objective() < fit.objective())) {
         fit = std::move(*safe);
       }
       fit.passes = passes;

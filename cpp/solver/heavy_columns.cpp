@@ -11,6 +11,11 @@ constexpr Index kMostHeavy = 48;
 // its penalty; and if it has a penalty, curvature of at least the second factor times that.
 constexpr double kOutweighs = 100, kDwarfsPenalty = 1e5;
 
+// Many more are worth their cube if they are this far above the lower quartile, as a timestamp for
+// each of many groups is.
+constexpr double kHuge = 1e15;
+constexpr Index kMostHuge = 2048;
+
 Indices heaviest(const Vector& squares, const Vector& l2) {
   const bool unpenalised = l2.isZero(0);
   Vector weight = squares.cwiseProduct(unpenalised ? Vector::Ones(l2.size()) : inverse_or_zero(l2));
@@ -20,7 +25,12 @@ Indices heaviest(const Vector& squares, const Vector& l2) {
   if (weight.size() > kMostHeavy) {
     Vector sorted = weight;
     std::nth_element(sorted.begin(), sorted.begin() + kMostHeavy, sorted.end(), std::greater{});
-    least = std::max(least, kOutweighs * sorted[kMostHeavy]);
+    const double few = std::max(least, kOutweighs * sorted[kMostHeavy]);
+    const auto used = std::remove(sorted.begin(), sorted.end(), 0.0);
+    const auto quartile = sorted.begin() + (used - sorted.begin()) / 4;
+    std::nth_element(sorted.begin(), quartile, used);
+    const double huge = std::max(least, kHuge * *quartile);
+    least = (weight.array() > huge).count() <= kMostHuge ? std::min(few, huge) : few;
   }
   Indices found;
   for (Index j = 0; j < weight.size(); ++j) {

@@ -89,7 +89,14 @@ class TallProblem {
   bool finish(const char* solver, Index rank, const Matrix& w, const Vector& moved) {
     x_.intercept.conservativeResize(targets_);
     if (options_.intercept) {
-      x_.intercept -= (w - x_.w.leftCols(targets_)).transpose().lazyProduct(m_.mean().head(p_));
+      // Moving the refined intercept keeps its digits, unless the move dwarfs what remains.
+      const Matrix move = w - x_.w.leftCols(targets_);
+      const Vector mean = m_.mean().head(p_);
+      const Vector excess = (move.cwiseAbs() - 4 * w.cwiseAbs()).transpose() * mean.cwiseAbs();
+      x_.intercept = (excess.array() > 0)
+                         .select(m_.mean().tail(targets_) - w.transpose().lazyProduct(mean),
+                                 x_.intercept - move.transpose().lazyProduct(mean))
+                         .eval();
     }
     x_.w = w;
     fit_.solver = solver;

@@ -81,11 +81,13 @@ void refine(Solution& solution, const Dataset& data, const Moments& moments, con
     origin.resize(0);  // near enough to zero to be read in place
     offset = mean;
   }
+  const double squares = moments.squares(intercept).tail(moments.targets()).maxCoeff();
   const auto loss = squared_loss(outputs);
   const bool small = data.rows.count * solution.w.size() < 20000;
   const double enough = small ? kEpsilon : data.x->single ? 1e-4 : 1e-8;
   Pass pass(data, origin, outputs);
   double earlier = kInfinity;
+  Solution last;  // that was evaluated
   for (int round = 0; round < 10; ++round) {
     Matrix theta(outputs, cols + 1);
     theta << solution.w.transpose(), solution.intercept;
@@ -113,7 +115,15 @@ void refine(Solution& solution, const Dataset& data, const Moments& moments, con
                              pull.cwiseAbs2() / moments.weight) /
                             2;
     solution.gap = (change <= enough ? 0 : 1) * decrease.cwiseAbs();
-    if (!(change < earlier)) return;
+    // Near the limit of rank, corrections are mostly rounding, and can do harm.
+    const Eigen::ArrayXd harm = 1e-9 * solution.objective.array() + kEpsilon * squares;
+    if (round > 0 && ((solution.objective - last.objective).array() > harm).any()) {
+      last.passes = solution.passes;
+      solution = std::move(last);
+      return;
+    }
+    if (!(change < earlier) || (change > earlier / 4 && (decrease.array() > harm).any())) return;
+    last = solution;
     solution.objective = (solution.objective - decrease).cwiseMax(0);
     solution.w -= step;
     if (intercept) solution.intercept += step.transpose().lazyProduct(mean) - pull / moments.weight;

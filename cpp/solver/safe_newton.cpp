@@ -13,7 +13,7 @@ namespace {
 
 constexpr Index kLargestSet = 5000, kFirstEntrants = 64, kMostSteps = 500, kMostFailures = 5;
 constexpr Index kMostCrawls = 6;
-constexpr double kSpoiled = 1e-4;    // of the null loss: a start with this much rounding is dropped
+constexpr double kSpoiled = 1e-6;    // of the null loss: a start with this much rounding is dropped
 constexpr double kResolved = 1e-11;  // the least eigenvalue for which cross-products will do
 
 class SafeNewton {
@@ -330,7 +330,7 @@ class SafeNewton {
     // The start may have fitted the rounding along a null vector, with coefficients that are huge.
     const bool damped = objective_.damping > 0 && model.resolved;
     if (!damped && !std::exchange(shortened_, true)) {
-      const double fitted = step.null.cols() ? model.rounding.stored(model.w) : 0;
+      const double fitted = model.resolved ? 0 : model.rounding.stored(model.w);
       if (fitted * fitted > kSpoiled * null_loss_) {
         now_ = evaluate(null_model_);
         return true;
@@ -365,8 +365,11 @@ class SafeNewton {
       }
       if (moved && step.decrease > 16 * kEpsilon * now_.value) return true;
     }
+    // Along a direction that has separated its rows, no curvature is left to show it.
+    fit.separable = !model.resolved && finds_separation();
     shorten(model, step.null);
-    return !(fit.converged = true);
+    fit.converged = !fit.separable;
+    return false;
   }
 
   Objective& objective_;

@@ -26,8 +26,12 @@ bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& th
   std::optional<Preconditioner> preconditioner;
   double size = 1, length = 1, earlier_loss = kInfinity;
   Matrix earlier_step;
+  Vector sizes;  // the root mean square of each column
   for (Index steps = 0; now.gain > kLeastGain; ++steps) {
-    if (now.loss <= kMostLoss + 1000 * kEpsilon * now.gain) return true;
+    // Scores err by the rounding of their terms, which may be far larger than any margin.
+    const double terms = sizes.size() ? (v.cwiseAbs() * sizes).maxCoeff() : 0;
+    const double noise = std::min(kEpsilon * (1000 * now.gain + 64 * terms), 1e-5 * now.gain);
+    if (now.loss <= kMostLoss + noise) return true;
     if (steps % kPeriod == 0) {
       if (steps >= kFirstRounds && !(now.loss < earlier_loss / 2)) break;
       earlier_loss = now.loss;
@@ -37,6 +41,7 @@ bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& th
       const Matrix zero = Matrix::Zero(theta.rows(), cols + 1);
       PassSums sums;
       objective.evaluate(zero, Pass::kDiagonal, sums);
+      sizes = (flat(sums.second) / sums.second(0, cols)).cwiseSqrt();
       const Vector held = 1e30 * (1 - free.head(cols).array()) *
                           (flat(sums.second).head(cols).array() + 1e-200).min(1e250);
       const bool few_free = free.sum() < double(cols) / 2;

@@ -61,9 +61,10 @@ struct Fit {
   bool converged = false;  // a factorisation or a bound proves the gaps small; a trend never does
   bool separable = false;  // the objective has no finite minimiser
   bool stalled = false;    // the route gave up, perhaps far from the minimum
-  bool single = false;     // theta has been rounded to float32
-  Index rank = -1;         // of the centred data, where the solver finds it
-  Matrix row_products{};   // of wide data: X X', whose eigenvalues give the singular values
+  bool single = false;     // the coefficients have been rounded to float32
+  bool leans_on_rounding = false;  // of the data; set by the check
+  Index rank = -1;                 // of the centred data, where the solver finds it
+  Matrix row_products{};           // of wide data: X X', whose eigenvalues give the singular values
 
   double objective() const {
     double total = 0;

@@ -194,9 +194,19 @@ def in_precision_of(features: Features, theta: Floats) -> Array:
     return theta.astype(np.float32) if features.single and np.abs(theta).max() < np.finfo(np.float32).max else theta
 
 
+def narrowest(values: Floats) -> Array:
+    """As float32, if that changes nothing."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    return single if (single == values).all() else values
+
+
 def split_theta(theta: Array, features: Features) -> tuple[Array, Array]:
     """`coef_` and `intercept_`, laid out as the kernels read them for such an X."""
-    return features.widened(theta[:, :-1].copy(order="F" if features.is_sparse else "C")), theta[:, -1].copy()
+    coef = theta[:, :-1].copy(order="F" if features.is_sparse else "C")
+    if features.single and coef.dtype != np.float32:  # it may be only the intercept that needs float64
+        coef = narrowest(coef)
+    return features.widened(coef), theta[:, -1].copy()
 
 
 class Regressor(RegressorMixin, LinearModel):

@@ -23,6 +23,8 @@ from lineal._solving import Solvers
 from lineal._training import LocalRows
 from lineal._types import Array, Data, Floats
 
+_DEFAULT_EPOCHS = 1000
+
 
 class DescentModel(LinearModel):
     """A subclass gives its settings, reads the data, and names its loss."""
@@ -109,7 +111,9 @@ class DescentModel(LinearModel):
 
     def _verdict(self, descent: Descent, theta: Array, objective: float) -> Verdict:
         settings = descent.settings
-        if settings.schedule is not None or not descent.stopped:
+        # A lower cap on epochs, or `tol=None`, asks for just that many.
+        seeks_minimum = descent.stopped or (settings.plateau is not None and settings.max_epochs >= _DEFAULT_EPOCHS)
+        if settings.schedule is not None or not seeks_minimum:
             return Verdict(theta, objective, descent.stopped)
         options = _descent_check.exact_options(self.fit_intercept)
         # Early stopping is meant to end short of the minimum.
@@ -163,7 +167,7 @@ class DescentModel(LinearModel):
             fitted["path_"] = _epochs.public_path(descent.path)
         if verdict.separable:
             warn_separable()
-        elif settings.plateau and not descent.stopped:
+        elif settings.plateau and not (descent.stopped or verdict.converged):
             _warn(
                 "Maximum number of iteration reached before convergence: the objective was still "
                 f"falling after {epochs} epochs."

@@ -21,6 +21,8 @@ History = dict[str, list[float]]
 
 EVERY_ROW = 2**62
 _STEPS_AT_ONCE = 1 << 18
+_INTERCEPT_ROUNDING = 1e-3  # of the loss: if float32 costs more, the parameters stay float64
+_SAMPLED_ROWS = 4096  # for the loss at the start
 
 
 class DivergenceError(ValueError):
@@ -163,14 +165,17 @@ class Descent:
         self.share = rows.weight / count / self.mean_weight  # 1 if the weights are normalised
         self.rate_factor = 1.0
         self.penalty, self.memory = settings.penalty(rows.features), settings.sgd_memory(self.t)
-        self.zero_loss = self._mean_loss(self.batches, np.empty((0, 0)), 4096)
-        self.start_loss = max(
-            self.zero_loss, self._mean_loss(self.batches, self.theta, 4096) if self.theta.any() else 0
-        )
+        self.start, self.knows_start = self.theta.copy(order="F"), count <= _SAMPLED_ROWS
+        self.start_loss = self._start_loss(_SAMPLED_ROWS)
         if self.statistics is not None and automatic:
             self.automatic = core.AutomaticDescent(
                 self.batches, self.theta, self.penalty, self.statistics, self.mean_weight, rows.threads
             )
+
+    def _start_loss(self, most: int) -> float:
+        """At zero, or at the start if that is higher."""
+        at_zero = self._mean_loss(self.batches, np.empty((0, 0)), most)
+        return max(at_zero, self._mean_loss(self.batches, self.start, most)) if self.start.any() else at_zero
 
     def _has_orthogonal_rows(self) -> bool:
         return bool(self.intercept and self.statistics and core.has_orthogonal_rows(self.statistics, self.rows.dataset))
@@ -229,8 +234,10 @@ class Descent:
     def evaluate(self, theta: Floats) -> tuple[Array, float, float]:
         """The parameters as they will be stored, their mean loss, and their objective."""
         stored = in_precision_of(self.rows.features, theta)
+        loss = self._mean_loss(self.batches, np.asfortranarray(stored, dtype=float))
+        if stored is not theta and np.sum((stored - theta)[:, -1] ** 2) > _INTERCEPT_ROUNDING * loss:
+            stored, loss = theta, self._mean_loss(self.batches, np.asfortranarray(theta))
         theta = np.asfortranarray(stored, dtype=float)
-        loss = self._mean_loss(self.batches, theta)
         return stored, loss, loss * self.share + self.batches.penalty(theta, self.penalty, self.statistics)
 
     def run(self, show: Callable[[History], None] | None) -> tuple[Array, float, float]:
@@ -277,4 +284,8 @@ class Descent:
         return stored, loss, objective
 
     def _blew_up(self, loss: float) -> bool:
-        return self.settings.schedule is not None and loss > self.settings.blow_up * self.start_loss
+        if self.settings.schedule is None:
+            return False
+        if loss > self.start_loss and not self.knows_start:  # the sample may have missed a few huge targets
+            self.start_loss, self.knows_start = self._start_loss(EVERY_ROW), True
+        return loss > self.settings.blow_up * self.start_loss

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from lineal import _report
-from lineal._base import LinearModel
+from lineal._base import LinearModel, narrowest
 from lineal._native import core
 from lineal._parameters import read_penalty_weights
 from lineal._solving import Result, Solvers, solve_paths
@@ -44,7 +44,7 @@ class ExactModel(LinearModel):
 
     def _reported(self, rows: Rows, result: Result) -> Array:
         """The parameters as the user sees them."""
-        return result.theta.astype(np.float32) if result.single else result.theta
+        return narrowest(result.theta) if result.single else result.theta
 
     def _holding(self, rows: Rows, theta: Array) -> Self:
         return self._store(rows.features, self._shaped(rows, theta))

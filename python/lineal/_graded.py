@@ -12,7 +12,7 @@ from lineal._native import core
 from lineal._training import LocalRows
 from lineal._types import Array, Floats
 
-_LEAST_PENALTY = 1e-22  # of a column's squares: far above their rounding, and too little to shrink anything
+_LEAST_PENALTY = 1e-26  # of a column's squares: well above their rounding, and too little to shrink anything
 _LIGHT = 1e7  # the most that columns whose cross-products are formed may outweigh their penalty, in all
 
 

@@ -180,4 +180,7 @@ class PolynomialRegression(SquaredLossModel):
         assert not isinstance(source, core.Dataset)
         expanded = basis.terms.of(source, basis.centre, basis.scale, threads)
         scores = core.predict(expanded, theta[:, :-1], theta[:, -1], SCORES, False, self.coef_.ndim == 1, threads)
-        return scores.astype(np.float32) if self.coef_.dtype == np.float32 and core.is_single(source) else scores
+        if not (self.coef_.dtype == np.float32 and core.is_single(source)):
+            return scores
+        # A level that dwarfs the variation would leave float32 no digits for it.
+        return scores if (np.abs(theta[:, -1]) > 1e3 * np.abs(theta[:, :-1]).sum(axis=1)).any() else scores.astype("f4")
