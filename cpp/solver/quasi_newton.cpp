@@ -149,26 +149,26 @@ QuasiNewton::Proof QuasiNewton::prove(const Matrix& direction, double estimate, 
     return proof;
   }
   const Matrix drift = now_.theta - built_at_;
-  const auto judge = [&](const Vector& reach) {
-    const double flattening = std::exp(reach[0]), gap = std::max(estimate, flattening * newton_gap);
-    const bool drifted = !(reach[0] <= kLongestDrift);
-    proof.drifted = drifted && reach[1] <= 4 * kShortStep;
-    proof.short_step = !drifted && flattening * reach[1] <= kShortStep;
+  const auto judge = [&](double drifted_by, double moves_by) {
+    const double flattening = std::exp(drifted_by),
+                 gap = std::max(estimate, flattening * newton_gap);
+    const bool drifted = !(drifted_by <= kLongestDrift);
+    proof.drifted = drifted && moves_by <= 4 * kShortStep;
+    proof.short_step = !drifted && flattening * moves_by <= kShortStep;
     if (proof.short_step) proof.gap = std::min(proof.gap, gap);
     return proof.short_step && gap <= allowed;
   };
   const bool fresh = drift.isZero(0);
-  if (judge(
-          Eigen::Vector2d(fresh ? 0 : objective_.reach_bound(drift), objective_.reach_bound(step))))
-    return proof;
+  if (judge(fresh ? 0 : objective_.reach_bound(drift), objective_.reach_bound(step))) return proof;
   // Rows outside the sample can only add curvature. But any row could show a separation.
   const std::optional<Dataset> rows = penalised ? preconditioner_->sample : std::nullopt;
   if (fresh) {
-    judge(Eigen::Vector2d(0, objective_.reach(step, rows)[0]));
+    judge(0, objective_.reach(step, rows)[0]);
   } else {
     Matrix both(2 * drift.rows(), drift.cols());
     both << drift, step;
-    judge(objective_.reach(both, rows));
+    const Vector reach = objective_.reach(both, rows);
+    judge(reach[0], reach[1]);
   }
   return proof;
 }
