@@ -15,7 +15,7 @@ import hard_data
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import log_softmax
+from scipy.special import kl_div, log_softmax
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import PolynomialFeatures
@@ -44,6 +44,7 @@ ESTIMATORS = [
     lambda s, r: lineal.GDClassifier(alpha=s / 10, l1_ratio=r, random_state=0),
     lambda s, r: lineal.SGDRegressor(alpha=s / 100, max_iter=3, tol=None, shuffle=False),
     lambda s, r: lineal.SGDClassifier("log_loss", alpha=s, max_iter=3, tol=None, shuffle=False),
+    lambda s, r: lineal.PoissonRegressor(alpha=s * (s > 1e-3), l1_ratio=r),
 ]
 
 
@@ -107,6 +108,8 @@ class Judge:
         if is_classifier(self.model):
             scores = np.c_[np.zeros(len(y)), scores] if len(w) == 1 else scores
             losses = -log_softmax(scores, axis=1)[np.arange(len(y)), y]
+        elif isinstance(self.model, lineal.PoissonRegressor):
+            losses = kl_div(y, np.exp(scores[:, 0]))
         else:
             losses = (scores[:, 0] - y) ** 2 / 2
         return self.weights @ losses + np.sum(self.l1 * np.abs(w) + self.l2 * w**2 / 2)
@@ -125,6 +128,7 @@ class Judge:
             level = np.diff(logs) if len(logs) == 2 else logs
         else:
             level = np.average(self.data.y, weights=self.weights, keepdims=True)
+            level = np.log(level) if isinstance(self.model, lineal.PoissonRegressor) else level
         return Answer("the intercept alone", np.zeros((len(level), self.X.shape[1])), level * self.model.fit_intercept)
 
     def numpy_answer(self, ours):
@@ -164,6 +168,8 @@ class Case:
         classes = int(rng.choice([2, 2, 3, 5])) if is_classifier(model) else 0
         most = 3 if "Polynomial" in self.kind else 80 if "GD" in self.kind else 600 // classes if classes else 1000
         self.data = hard_data.draw(rng, classes, most)
+        if "Poisson" in self.kind:
+            self.data.y = rng.poisson(np.exp(np.clip(self.data.y - np.median(self.data.y), -5, 5)))
         self.name = f"{self.model!r} on {self.data.X.shape}, {classes} classes, {self.data.flaws}"
         self.routes = set()
 
@@ -179,7 +185,9 @@ class Case:
             else:
                 model.fit(X, y, sample_weight=weights)
         self.routes |= {self.kind, way, *model.report_.solver.split("+")}
-        if model.get_params().get("C") == np.inf and any("separable" in str(w.message) for w in caught):
+        if (model.get_params().get("C") == np.inf or model.get_params().get("alpha") == 0) and any(
+            "separable" in str(w.message) for w in caught
+        ):
             self.routes.add("separable")
             return None
         if caught and model.report_.n_iter == getattr(model, "max_epochs", None):
@@ -207,7 +215,7 @@ class Case:
         """Answers that ours must be no worse than."""
         X, rng = self.data.X, self.rng
         yield judge.intercept_alone()
-        if not is_classifier(model) and min(X.shape) < 500:
+        if not is_classifier(model) and "Poisson" not in self.kind and min(X.shape) < 500:
             yield judge.numpy_answer(ours)
         kept = (rng.random(X.shape[1]) < 0.7) | (np.arange(X.shape[1]) == 0)
         if fewer := self.fit(model, X * kept):

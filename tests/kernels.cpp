@@ -3,11 +3,11 @@
 #include <cstdio>
 
 #include "core/random.hpp"
-#include "data/dense.hpp"
+#include "design/dense.hpp"
 #include "kernels/compensated.hpp"
 #include "kernels/exponential.hpp"
 #include "kernels/sparse.hpp"
-#include "solver/classification.hpp"
+#include "solver/glm.hpp"
 #include "solver/regression.hpp"
 
 namespace lineal::tests {
@@ -53,7 +53,7 @@ void sparse_products(Index outputs) {
 }
 
 void elementary(double x) {
-  expect("exp", std::abs(exp_negative(x).get(0) / std::exp(x) - 1), 2 * kEpsilon);
+  expect("exp", std::abs(exponential(x).get(0) / std::exp(x) - 1), 2 * kEpsilon);
   Compensated<Doubles> sum;
   sum.add_product(Doubles(x), Doubles(0.1));
   expect("two-product", std::abs(sum.low.get(0) - std::fma(x, 0.1, -(x * 0.1))), 0);
@@ -72,8 +72,7 @@ void fit(Index rows, Index cols, Index classes, double l1) {
   const Options options{.tol = 1e-13};
   const Matrix theta =
       (!classes ? Regression(data, {}, options).solve(penalty)
-                : Classification(data, classes == 2 ? sigmoid_loss(1, 1) : softmax_loss(classes),
-                                 options)
+                : Glm(data, classes == 2 ? sigmoid_loss(1, 1) : softmax_loss(classes), options)
                       .solve(penalty))
           .theta;
   Matrix r =

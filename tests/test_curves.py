@@ -97,11 +97,11 @@ def test_every_subset_has_every_class():
     seen = []
 
     class Spy(LogisticRegression):
-        def _solvers(self, rows, **options):
-            seen.append(set(rows.own_targets()))
-            return super()._solvers(rows, **options)
+        def fit(self, X, y):
+            seen.append(set(y))
+            return super().fit(X, y)
 
-    learning_curve(Spy(), *load_iris(return_X_y=True), train_sizes=[3, 10, 100])
+    learning_curve(make_pipeline(Spy()), *load_iris(return_X_y=True), train_sizes=[3, 10, 100])
     assert seen == [{0, 1, 2}] * 15
 
 

@@ -28,6 +28,8 @@ MODELS = [
     lineal.LogisticRegression(class_weight="balanced", standardize=True),
     lineal.LogisticRegression(l1_ratio=1, C=0.02),
     lineal.LogisticRegression(multi_class="ovr"),
+    lineal.LogisticRegressionCV(Cs=[0.01, 1], cv=2, class_weight="balanced"),
+    lineal.PoissonRegressor(),
 ]
 
 
@@ -123,9 +125,7 @@ def test_parquet_with_text_labels(tmp_path):
         lineal.Ridge().fit(frame, frame.a)
 
 
-@pytest.mark.parametrize(
-    "model", [lineal.GDRegressor(), lineal.SGDClassifier(), lineal.LogisticRegressionCV()], ids=repr
-)
+@pytest.mark.parametrize("model", [lineal.GDRegressor(), lineal.SGDClassifier()], ids=repr)
 def test_others_say_so(model):
     with pytest.raises(TypeError, match="Dask"):
         model.fit(da.ones((10, 2)), da.arange(10) % 2)

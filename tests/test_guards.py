@@ -11,7 +11,7 @@ from reference import problem, python, ridge
 from scipy import sparse
 
 import lineal
-from lineal._native import core
+from lineal._runtime.native import core
 
 pytestmark = pytest.mark.one_level
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc or resource limits")
@@ -23,7 +23,7 @@ X, Y = problem(300, 40, density=0.2)
 def test_native_code_checks_class_codes(code):
     data = core.Dataset(X, np.r_[np.arange(299) % 3, code][:, None], None)
     with pytest.raises(ValueError, match="class code"):
-        core.Classification(data, core.softmax_loss(3), core.Options(True, 1e-8, 10, "auto", True, False))
+        core.Glm(data, core.softmax_loss(3), core.Options(True, 1e-8, 10, "auto", True, False))
     with pytest.raises(ValueError, match="class code"):
         core.Batches(data, core.softmax_loss(3), True, 8, 1, 1)
 
@@ -81,7 +81,7 @@ def test_a_limit_on_address_space_counts():
 import resource, lineal
 resource.setrlimit(resource.RLIMIT_AS, (10**9, resource.RLIM_INFINITY))
 try:
-    lineal._native.core.require_memory(2e9, "It")
+    lineal._runtime.native.core.require_memory(2e9, "It")
 except MemoryError as error:
     print(error)"""
     assert "may use 1.0 GB" in python(code)

@@ -16,8 +16,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import lineal
-from lineal._native import available_levels
-from lineal._threads import thread_count
+from lineal._runtime.native import available_levels
+from lineal._runtime.threads import thread_count
 
 MODELS = [
     lineal.LinearRegression(),
@@ -84,7 +84,7 @@ def test_cpu_levels_agree():
     code = """
 import lineal, sklearn.datasets
 X, y = sklearn.datasets.load_digits(return_X_y=True)
-print(lineal._native.level, *lineal.Lasso(0.1).fit(X, y).coef_)
+print(lineal._runtime.native.level, *lineal.Lasso(0.1).fit(X, y).coef_)
 print(*lineal.LogisticRegression(tol=1e-13).fit(X, y).coef_[3])"""
     results = [python(code, LINEAL_CPU=level).split() for level in available_levels()]
     assert [result[0] for result in results] == available_levels()

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from reference import problem
 
 import lineal
-from lineal._stored import FORMAT_VERSION
+from lineal._runtime.stored import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "data"
 KINDS = [kind for kind in map(lineal.__dict__.get, lineal.__all__) if isinstance(kind, type) and hasattr(kind, "fit")]

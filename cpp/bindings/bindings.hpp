@@ -8,7 +8,7 @@
 #include <pybind11/stl.h>
 
 #include "core/parallel.hpp"
-#include "model/loss.hpp"
+#include "loss/loss.hpp"
 
 namespace lineal {
 
@@ -35,6 +35,8 @@ std::shared_ptr<const Source> source_of(py::handle object);
 void require(bool condition, const char* message);
 void require_shape(const ConstMatrixRef& values, Index rows, Index cols);
 void require_targets(const Dataset& data, const Loss& loss);
+void require_exact(const Loss& loss);
+void require_totals(const Vector& totals, const Loss& loss);
 
 // Takes the GIL back for a thread that `run` released it on.
 class HoldGil {

@@ -1,9 +1,9 @@
 #include "bindings/bindings.hpp"
-#include "data/dense.hpp"
-#include "data/pass.hpp"
-#include "data/rounding.hpp"
-#include "data/sparse.hpp"
-#include "data/statistics.hpp"
+#include "design/dense.hpp"
+#include "design/rounding.hpp"
+#include "design/sparse.hpp"
+#include "reduce/pass.hpp"
+#include "reduce/statistics.hpp"
 
 namespace lineal {
 namespace {
@@ -120,25 +120,30 @@ std::shared_ptr<const Source> source_of(py::handle object) {
 void bind_data(py::module_& m) {
   py::class_<HeldSource>(m, "Source", py::module_local())
       .def_property_readonly("entries", [](const HeldSource& x) { return x.source->entries(); });
-  m.def("without_empty_columns", &without_empty_columns);
-  m.def("is_single", [](py::handle x) { return source_of(x)->single; });
-  m.def("roundoffs", [](py::handle x) { return roundoffs(*source_of(x)); });
-  m.def("table", &table);
-  m.def("sparse", &sparse);
-  m.def("worst_entry", [](py::handle x) {
-    const auto source = source_of(x);
-    const Entry entry = run(1, [&] { return worst_entry(*source); });
-    return std::tuple(entry.row, entry.column, entry.value);
-  });
+  m.def("without_empty_columns", &without_empty_columns, "x"_a, "most"_a, "threads"_a);
+  m.def("is_single", [](py::handle x) { return source_of(x)->single; }, "x"_a);
+  m.def("roundoffs", [](py::handle x) { return roundoffs(*source_of(x)); }, "x"_a);
+  m.def("table", &table, "columns"_a, "rows"_a);
+  m.def("sparse", &sparse, "values"_a, "indices"_a, "starts"_a, "lines"_a, "width"_a,
+        "by_columns"_a, "find_duplicates"_a, "threads"_a);
+  m.def(
+      "worst_entry",
+      [](py::handle x) {
+        const auto source = source_of(x);
+        const Entry entry = run(1, [&] { return worst_entry(*source); });
+        return std::tuple(entry.row, entry.column, entry.value);
+      },
+      "x"_a);
 
   py::class_<ColumnStatistics>(m, "Statistics", py::module_local())
       .def(py::init([](const py::dict& state) {
-        ColumnStatistics s{state["weight"].cast<double>(), state["mean"].cast<Vector>(),
-                           state["variance"].cast<Vector>()};
-        if (s.mean.size() != s.variance.size())
-          throw py::value_error("The stored statistics are corrupt.");
-        return s;
-      }))
+             ColumnStatistics s{state["weight"].cast<double>(), state["mean"].cast<Vector>(),
+                                state["variance"].cast<Vector>()};
+             if (s.mean.size() != s.variance.size())
+               throw py::value_error("The stored statistics are corrupt.");
+             return s;
+           }),
+           "state"_a)
       .def("state",
            [](const ColumnStatistics& s) {
              return py::dict("weight"_a = s.weight, "mean"_a = s.mean, "variance"_a = s.variance);
@@ -146,25 +151,32 @@ void bind_data(py::module_& m) {
       .def_readonly("weight", &ColumnStatistics::weight)
       .def_readonly("mean", &ColumnStatistics::mean)
       .def_readonly("variance", &ColumnStatistics::variance)
-      .def("without_rounding",
-           [](const ColumnStatistics& s, const Vector& roundoff) {
-             require_shape(roundoff, s.mean.size(), 1);
-             return s.without_rounding(roundoff);
-           })
-      .def("merged", [](ColumnStatistics s, const ColumnStatistics& other) {
-        if (s.mean.size() != other.mean.size())
-          throw py::value_error("The numbers of columns differ.");
-        s.merge(other);
-        return s;
-      });
+      .def(
+          "without_rounding",
+          [](const ColumnStatistics& s, const Vector& roundoff) {
+            require_shape(roundoff, s.mean.size(), 1);
+            return s.without_rounding(roundoff);
+          },
+          "roundoff"_a)
+      .def(
+          "merged",
+          [](ColumnStatistics s, const ColumnStatistics& other) {
+            if (s.mean.size() != other.mean.size())
+              throw py::value_error("The numbers of columns differ.");
+            s.merge(other);
+            return s;
+          },
+          "other"_a);
 
   py::class_<HeldDataset>(m, "Dataset", py::module_local())
-      .def(py::init(&dataset))
-      .def("subset", &subset)
+      .def(py::init(&dataset), "x"_a, "y"_a, "weights"_a)
+      .def("subset", &subset, "rows"_a)
       .def_property_readonly("rows", [](const HeldDataset& d) { return d.data.rows.count; })
       .def_property_readonly("weight", [](const HeldDataset& d) { return d.data.total_weight(); })
-      .def("pass_cycles",
-           [](const HeldDataset& d, Index outputs) { return pass_cycles(d.data, outputs); })
+      .def(
+          "pass_cycles",
+          [](const HeldDataset& d, Index outputs) { return pass_cycles(d.data, outputs); },
+          "outputs"_a)
       .def(
           "gather",
           [](const HeldDataset& d, const std::optional<Indices>& columns) {
@@ -174,9 +186,12 @@ void bind_data(py::module_& m) {
             return run(1, [&] { return gather(*d.data.x, d.data.rows, wanted); });
           },
           "columns"_a = py::none())
-      .def("statistics", [](const HeldDataset& d, int threads) {
-        return run(threads, [&] { return column_statistics(d.data); });
-      });
+      .def(
+          "statistics",
+          [](const HeldDataset& d, int threads) {
+            return run(threads, [&] { return column_statistics(d.data); });
+          },
+          "threads"_a);
 }
 
 }  // namespace lineal

@@ -74,8 +74,9 @@ py::tuple advance(Stream stream, py::handle x, py::handle y,
 void bind_descent(py::module_& m) {
   py::class_<SgdMemory>(m, "SgdMemory", py::module_local())
       .def(py::init([](Index unaveraged, std::optional<Matrix> sum, Index summed) {
-        return SgdMemory{unaveraged, sum.value_or(Matrix()), summed};
-      }))
+             return SgdMemory{unaveraged, sum.value_or(Matrix()), summed};
+           }),
+           "unaveraged"_a, "sum"_a, "summed"_a)
       .def_readonly("sum", &SgdMemory::sum)
       .def_readonly("summed", &SgdMemory::summed);
 
@@ -87,47 +88,61 @@ void bind_descent(py::module_& m) {
                return std::make_unique<Batches>(data.data, loss, intercept, size, scale);
              });
            }),
-           py::keep_alive<1, 2>())
+           py::keep_alive<1, 2>(), "data"_a, "loss"_a, "intercept"_a, "size"_a, "scale"_a,
+           "threads"_a)
       .def_property_readonly("count", &Batches::count)
-      .def("shuffle", [](Batches& batches, std::uint64_t seed,
-                         int threads) { run(threads, [&] { batches.shuffle(seed); }); })
-      .def("sample_loss",
-           [](const Batches& batches, const ConstMatrixRef& theta, Index most, int threads) {
-             if (theta.size()) require_fits(batches, theta);
-             return run(threads, [&] { return batches.sample_loss(theta, most); });
-           })
-      .def("penalty",
-           [](const Batches& batches, const ConstMatrixRef& theta, const PenaltySpec& spec,
-              const ColumnStatistics* statistics) {
-             require_fits(batches, theta);
-             return penalty_of(spec, batches, statistics).value(theta);
-           })
-      .def("curvature",
-           [](const Batches& batches, int threads) {
-             const double bound = std::min(batches.loss->curvature_bound(), 1.0);
-             return batches.scale * bound * run(threads, [&] { return batches.largest_row(); });
-           })
-      .def("textbook_steps",
-           [](const Batches& batches, py::array_t<double, py::array::f_style> array, Index first,
-              const Contiguous<double>& rates, const PenaltySpec& spec,
-              const ColumnStatistics* statistics, double mean_weight, Path path, SgdMemory* sgd,
-              int threads) {
-             require(array.ndim() == 2, "The coefficients must be a matrix.");
-             const Parameters theta(array.mutable_data(), array.shape(0), array.shape(1));
-             require_fits(batches, theta);
-             if (first < 0 || first + rates.size() > batches.count())
-               throw py::index_error("No such batch.");
-             const Steps steps{first,
-                               {rates.data(), std::size_t(rates.size())},
-                               mean_weight,
-                               room_for(path, rates.size(), theta.size()),
-                               checked(sgd, theta, batches.size)};
-             const Penalty penalty = penalty_of(spec, batches, statistics);
-             const double loss =
-                 run(threads, [&] { return textbook_steps(batches, steps, penalty, theta); });
-             const bool finite = all_finite(theta.col(theta.cols() - 1));
-             return py::make_tuple(array, loss, finite ? penalty.value(theta) : kInfinity);
-           });
+      .def(
+          "shuffle",
+          [](Batches& batches, std::uint64_t seed, int threads) {
+            run(threads, [&] { batches.shuffle(seed); });
+          },
+          "seed"_a, "threads"_a)
+      .def(
+          "sample_loss",
+          [](const Batches& batches, const ConstMatrixRef& theta, Index most, int threads) {
+            if (theta.size()) require_fits(batches, theta);
+            return run(threads, [&] { return batches.sample_loss(theta, most); });
+          },
+          "theta"_a, "most"_a, "threads"_a)
+      .def(
+          "penalty",
+          [](const Batches& batches, const ConstMatrixRef& theta, const PenaltySpec& spec,
+             const ColumnStatistics* statistics) {
+            require_fits(batches, theta);
+            return penalty_of(spec, batches, statistics).value(theta);
+          },
+          "theta"_a, "penalty"_a, "statistics"_a)
+      .def(
+          "curvature",
+          [](const Batches& batches, int threads) {
+            const double bound = std::min(batches.loss->curvature_bound(), 1.0);
+            return batches.scale * bound * run(threads, [&] { return batches.largest_row(); });
+          },
+          "threads"_a)
+      .def(
+          "textbook_steps",
+          [](const Batches& batches, py::array_t<double, py::array::f_style> array, Index first,
+             const Contiguous<double>& rates, const PenaltySpec& spec,
+             const ColumnStatistics* statistics, double mean_weight, Path path, SgdMemory* sgd,
+             int threads) {
+            require(array.ndim() == 2, "The coefficients must be a matrix.");
+            const Parameters theta(array.mutable_data(), array.shape(0), array.shape(1));
+            require_fits(batches, theta);
+            if (first < 0 || first + rates.size() > batches.count())
+              throw py::index_error("No such batch.");
+            const Steps steps{first,
+                              {rates.data(), std::size_t(rates.size())},
+                              mean_weight,
+                              room_for(path, rates.size(), theta.size()),
+                              checked(sgd, theta, batches.size)};
+            const Penalty penalty = penalty_of(spec, batches, statistics);
+            const double loss =
+                run(threads, [&] { return textbook_steps(batches, steps, penalty, theta); });
+            const bool finite = all_finite(theta.col(theta.cols() - 1));
+            return py::make_tuple(array, loss, finite ? penalty.value(theta) : kInfinity);
+          },
+          "theta"_a, "first"_a, "rates"_a, "penalty"_a, "statistics"_a, "mean_weight"_a, "path"_a,
+          "sgd"_a, "threads"_a);
 
   py::class_<Stream>(m, "Stream", py::module_local())
       .def(py::init([](double rows, double weight, double visits, double zero_loss,
@@ -147,11 +162,16 @@ void bind_descent(py::module_& m) {
                              "statistics"_a = s.statistics ? py::cast(*s.statistics).attr("state")()
                                                            : py::none());
            })
-      .def("advanced", &advance);
+      .def("advanced", &advance, "x"_a, "y"_a, "weights"_a, "loss"_a, "has_intercept"_a, "size"_a,
+           "scale"_a, "penalty"_a, "rates"_a, "normalise"_a, "coef"_a, "intercept"_a, "path"_a,
+           "sgd"_a, "threads"_a);
 
-  m.def("has_orthogonal_rows", [](const ColumnStatistics& statistics, const HeldDataset& rows) {
-    return has_orthogonal_rows(statistics, rows.data);
-  });
+  m.def(
+      "has_orthogonal_rows",
+      [](const ColumnStatistics& statistics, const HeldDataset& rows) {
+        return has_orthogonal_rows(statistics, rows.data);
+      },
+      "statistics"_a, "data"_a);
   py::class_<AutomaticDescent>(m, "AutomaticDescent", py::module_local())
       .def(py::init([](const Batches& batches, const Matrix& start, const PenaltySpec& spec,
                        const ColumnStatistics& statistics, double mean_weight, int threads) {
@@ -162,12 +182,16 @@ void bind_descent(py::module_& m) {
                                                          start, mean_weight, -1);
              });
            }),
-           py::keep_alive<1, 2>())
-      .def("epoch", [](AutomaticDescent& descent, Path path, int threads) {
-        double* room = room_for(path, descent.steps(), descent.result().size());
-        const double loss = run(threads, [&] { return descent.epoch(room); });
-        return std::tuple(descent.result(), loss, descent.penalty_value(), descent.rate());
-      });
+           py::keep_alive<1, 2>(), "batches"_a, "start"_a, "penalty"_a, "statistics"_a,
+           "mean_weight"_a, "threads"_a)
+      .def(
+          "epoch",
+          [](AutomaticDescent& descent, Path path, int threads) {
+            double* room = room_for(path, descent.steps(), descent.result().size());
+            const double loss = run(threads, [&] { return descent.epoch(room); });
+            return std::tuple(descent.result(), loss, descent.penalty_value(), descent.rate());
+          },
+          "path"_a, "threads"_a);
 }
 
 }  // namespace lineal

@@ -43,10 +43,21 @@ void require_shape(const ConstMatrixRef& values, Index rows, Index cols) {
           "An array's shape does not match the data's.");
 }
 
+void require_exact(const Loss& loss) {
+  require(loss.suits_exact_solvers(), "The exact solvers need one smooth loss, which this is not.");
+}
+
+void require_totals(const Vector& totals, const Loss& loss) {
+  require_exact(loss);
+  require_shape(totals, loss.totals({}).size(), 1);
+}
+
 void require_targets(const Dataset& data, const Loss& loss) {
-  require(data.y && data.y->cols == (loss.is_quadratic() ? loss.outputs : 1),
+  require(data.y && (loss.is_quadratic()    ? data.y->cols == loss.outputs
+                     : loss.reads_classes() ? data.y->cols == 1
+                                            : data.y->cols > 0),
           "y does not match the loss.");
-  if (loss.is_quadratic()) return;
+  if (!loss.reads_classes()) return;
   // One sigmoid tells its class from any number of others.
   const double classes = loss.outputs > 1 ? double(loss.outputs) : 0x1p31;
   constexpr Index kRows = 1024;

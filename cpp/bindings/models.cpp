@@ -1,6 +1,7 @@
 #include "bindings/bindings.hpp"
-#include "model/loss.hpp"
-#include "model/predict.hpp"
+#include "loss/loss.hpp"
+#include "objective/objective.hpp"
+#include "objective/predict.hpp"
 
 namespace lineal {
 namespace {
@@ -57,23 +58,56 @@ py::array predict_rows(py::handle x, py::array coef, const Contiguous<double>& i
 void bind_models(py::module_& m) {
   py::class_<Loss, std::shared_ptr<Loss>>(m, "Loss", py::module_local())
       .def_readonly("outputs", &Loss::outputs)
-      .def_readonly("first_class", &Loss::first_class);
+      .def_readonly("first_class", &Loss::first_class)
+      .def(
+          "totals",
+          [](const Loss& loss, const HeldDataset& rows, int threads) {
+            require_targets(rows.data, loss);
+            return run(threads, [&] { return loss.totals(rows.data); });
+          },
+          "data"_a, "threads"_a)
+      .def(
+          "null_loss",
+          [](const Loss& loss, const Vector& totals) {
+            require_totals(totals, loss);
+            return loss.best_constant(totals, true).loss;
+          },
+          "totals"_a);
+  m.def(
+      "losses_at",
+      [](const HeldDataset& rows, const Loss& loss, const Matrix& theta, int threads) {
+        require_targets(rows.data, loss);
+        require_shape(theta, loss.outputs, rows.data.cols() + 1);
+        return run(threads, [&] { return losses_at(rows.data, loss, theta); });
+      },
+      "data"_a, "loss"_a, "theta"_a, "threads"_a);
+  m.def("poisson_loss", &poisson_loss);
   const auto counted = [](Index outputs, Index first_class = 0) {
     require(outputs > 0 && first_class >= 0,
             "A loss needs outputs, and classes that count from 0.");
     return outputs;
   };
-  m.def("squared_loss", [=](Index targets) { return squared_loss(counted(targets)); });
-  m.def("sigmoid_loss",
-        [=](Index outputs, Index first) { return sigmoid_loss(counted(outputs, first), first); });
-  m.def("hinge_loss",
-        [=](Index outputs, Index first) { return hinge_loss(counted(outputs, first), first); });
-  m.def("softmax_loss", [=](Index classes) { return softmax_loss(counted(classes - 1) + 1); });
-  m.def("weighted_positives", [](std::shared_ptr<Loss> plain, Vector factors) {
-    require_shape(factors, plain->outputs, 1);
-    return weighted_positives(std::move(plain), std::move(factors));
-  });
-  m.def("predict", &predict_rows);
+  m.def("squared_loss", [=](Index targets) { return squared_loss(counted(targets)); }, "targets"_a);
+  m.def(
+      "sigmoid_loss",
+      [=](Index outputs, Index first) { return sigmoid_loss(counted(outputs, first), first); },
+      "outputs"_a, "first_class"_a);
+  m.def(
+      "hinge_loss",
+      [=](Index outputs, Index first) { return hinge_loss(counted(outputs, first), first); },
+      "outputs"_a, "first_class"_a);
+  m.def(
+      "softmax_loss", [=](Index classes) { return softmax_loss(counted(classes - 1) + 1); },
+      "classes"_a);
+  m.def(
+      "weighted_positives",
+      [](std::shared_ptr<Loss> plain, Vector factors) {
+        require_shape(factors, plain->outputs, 1);
+        return weighted_positives(std::move(plain), std::move(factors));
+      },
+      "plain"_a, "factors"_a);
+  m.def("predict", &predict_rows, "x"_a, "coef"_a, "intercept"_a, "response"_a, "one_vs_rest"_a,
+        "flat"_a, "threads"_a);
 }
 
 }  // namespace lineal

@@ -9,8 +9,8 @@ namespace {
 
 void bind_all(py::module_& m) {
   m.def("usable_levels", &usable_levels);
-  m.def("require_memory", &require_memory);
-  m.def("cgroup_memory_limit", &cgroup_memory_limit);
+  m.def("require_memory", &require_memory, "size"_a, "purpose"_a);
+  m.def("cgroup_memory_limit", &cgroup_memory_limit, "membership"_a, "mount"_a);
   m.attr("compiler") = LINEAL_COMPILER;
   m.attr("simd") = xsimd::default_arch::name();
   m.attr("eigen") =

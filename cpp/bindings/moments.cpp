@@ -1,7 +1,7 @@
 #include "bindings/bindings.hpp"
-#include "data/read_moments.hpp"
-#include "data/subset_moments.hpp"
 #include "linalg/multiply.hpp"
+#include "reduce/read_moments.hpp"
+#include "reduce/subset_moments.hpp"
 #include "solver/null_space.hpp"
 
 namespace lineal {
@@ -71,49 +71,61 @@ std::pair<Matrix, Matrix> resolved_factor(const Moments& given, bool centred) {
 
 void bind_moments(py::module_& m) {
   py::class_<Moments>(m, "Moments", py::module_local())
-      .def(py::init(&moments_from_state))
+      .def(py::init(&moments_from_state), "state"_a)
       .def("state", &moments_state)
       .def_readonly("weight", &Moments::weight)
       .def_readonly("cols", &Moments::cols)
       .def_readonly("rows", &Moments::rows)
       .def_property_readonly("mean", &Moments::mean)
-      .def("squares", &Moments::squares)
-      .def("products", &Moments::products)
-      .def("factor",
-           [](const Moments& moments, bool centred) { return with_root(moments).factor(centred); })
-      .def("resolved_factor", &resolved_factor)
-      .def("squared_errors",
-           [](const Moments& moments, const Matrix& thetas) {
-             require_shape(thetas, thetas.rows(), moments.cols + 1);
-             return moments.squared_errors(thetas);
-           })
-      .def("merged", [](Moments moments, const Moments& other, int threads) {
-        require(other.origin.size() == moments.origin.size() && other.cols == moments.cols,
-                "Moments of different shapes cannot be merged.");
+      .def("squares", &Moments::squares, "centred"_a)
+      .def("products", &Moments::products, "centred"_a)
+      .def(
+          "factor",
+          [](const Moments& moments, bool centred) { return with_root(moments).factor(centred); },
+          "centred"_a)
+      .def("resolved_factor", &resolved_factor, "centred"_a)
+      .def(
+          "squared_errors",
+          [](const Moments& moments, const Matrix& thetas) {
+            require_shape(thetas, thetas.rows(), moments.cols + 1);
+            return moments.squared_errors(thetas);
+          },
+          "thetas"_a)
+      .def(
+          "merged",
+          [](Moments moments, const Moments& other, int threads) {
+            require(other.origin.size() == moments.origin.size() && other.cols == moments.cols,
+                    "Moments of different shapes cannot be merged.");
+            return run(threads, [&] {
+              if (other.root.size()) moments = with_root(std::move(moments));
+              moments.merge(other);
+              return std::move(moments);
+            });
+          },
+          "other"_a, "threads"_a);
+  m.def(
+      "read_moments",
+      [](const HeldDataset& d, bool with_root, int threads) {
+        require(d.data.y != nullptr, "Moments need targets.");
         return run(threads, [&] {
-          if (other.root.size()) moments = with_root(std::move(moments));
-          moments.merge(other);
-          return std::move(moments);
+          Moments moments = compute_moments(d.data, Precision::kDouble);
+          if (with_root) add_root(moments, d.data);
+          return moments;
         });
-      });
-  m.def("read_moments", [](const HeldDataset& d, bool with_root, int threads) {
-    require(d.data.y != nullptr, "Moments need targets.");
-    return run(threads, [&] {
-      Moments moments = compute_moments(d.data, Precision::kDouble);
-      if (with_root) add_root(moments, d.data);
-      return moments;
-    });
-  });
-  m.def("subset_moments",
-        [](const HeldDataset& whole, const std::vector<const HeldDataset*>& parts, int threads) {
-          require(whole.data.y != nullptr, "Moments need targets.");
-          std::vector<Selection> subsets;
-          for (const HeldDataset* part : parts) {
-            require(part && part->data.x->rows == whole.data.x->rows, "A subset is of other data.");
-            subsets.push_back(part->data.rows);
-          }
-          return run(threads, [&] { return subset_moments(whole.data, subsets); });
-        });
+      },
+      "data"_a, "with_root"_a, "threads"_a);
+  m.def(
+      "subset_moments",
+      [](const HeldDataset& whole, const std::vector<const HeldDataset*>& parts, int threads) {
+        require(whole.data.y != nullptr, "Moments need targets.");
+        std::vector<Selection> subsets;
+        for (const HeldDataset* part : parts) {
+          require(part && part->data.x->rows == whole.data.x->rows, "A subset is of other data.");
+          subsets.push_back(part->data.rows);
+        }
+        return run(threads, [&] { return subset_moments(whole.data, subsets); });
+      },
+      "data"_a, "parts"_a, "threads"_a);
 }
 
 }  // namespace lineal

@@ -1,8 +1,8 @@
 // Data in other processes: Python merges what each part's LocalObjective gives.
 #include "bindings/bindings.hpp"
-#include "data/gram.hpp"
 #include "linalg/triangular.hpp"
-#include "solver/classification.hpp"
+#include "reduce/gram.hpp"
+#include "solver/glm.hpp"
 
 namespace lineal {
 namespace {
@@ -10,6 +10,7 @@ namespace {
 // The names of a request say what is wanted:
 //   want                    Objective::evaluate, and with `row_metric` the longest row too
 //   columns, pairs, damping Objective::curvature
+//   totals                  Loss::totals of all parts; without them, the answer has this part's
 //   coordinates, steps, v   Objective::hessian_root, reach and margins
 // The answer's `root` merges by merged_roots, its `largest` by the maximum, and the rest by adding.
 py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, const py::dict& request,
@@ -21,7 +22,7 @@ py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, const py
   const Matrix theta = given("theta", Matrix(outputs, cols + 1)), v = given("v", Matrix());
   const Matrix steps = given("steps", Matrix());
   const Vector shift = given("shift", Vector()), row_metric = given("row_metric", Vector());
-  const Vector class_weight = given("class_weight", Vector());
+  Vector totals = given("totals", Vector());
   const double damping = given("damping", 0.0);
   const int want = given("want", -1);
   const bool pairs = given("pairs", false), curvature = request.contains("columns");
@@ -31,13 +32,14 @@ py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, const py
     require(k >= kEveryOutput && k < outputs && j >= 0 && j <= cols, "No such coefficient.");
     coordinates.push_back({k, j});
   }
+  require_exact(*loss);
   require_targets(part.data, *loss);
   require_shape(theta, outputs, cols + 1);
   if (v.size()) require_shape(v, outputs, cols + 1);
   if (steps.size()) require_shape(steps, round_up(steps.rows(), outputs), cols + 1);
   if (shift.size()) require_shape(shift, cols, 1);
   if (row_metric.size()) require_shape(row_metric, cols, 1);
-  require_shape(class_weight, std::max<Index>(outputs, 2), 1);
+  if (totals.size()) require_totals(totals, *loss);
   require(std::ranges::all_of(columns, [=](Index j) { return j >= 0 && j < cols; }),
           "No such column.");
 
@@ -47,7 +49,8 @@ py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, const py
   Vector largest;
   run(threads, [&] {
     LocalObjective objective(part.data, loss, shift);
-    objective.class_weight = class_weight;
+    if (totals.size() == 0) totals = objective.totals;
+    objective.totals = totals;
     objective.knows_constant = true;
     objective.damping = damping;
     objective.row_metric = row_metric;
@@ -71,7 +74,7 @@ py::dict part_sums(const HeldDataset& part, std::shared_ptr<Loss> loss, const py
   return py::dict("totals"_a = sums.totals, "gradient"_a = sums.gradient, "first"_a = sums.first,
                   "second"_a = sums.second, "curvature"_a = sums.curvature,
                   "products"_a = py::array(py::cast(products)), "root"_a = root,
-                  "largest"_a = largest);
+                  "largest"_a = largest, "loss_totals"_a = totals);
 }
 
 Matrix merged_roots(Matrix root, Matrix other) {
@@ -89,13 +92,14 @@ class RemoteObjective final : public Objective {
   // `known` are statistics that cost nothing, and need not have the classes' weights.
   RemoteObjective(Sums sums, std::function<ColumnStatistics()> statistics,
                   const ColumnStatistics& known, std::shared_ptr<const Loss> loss, Index rows,
-                  Vector roundoff, bool intercept, Vector class_weight)
+                  Vector roundoff, bool intercept, std::optional<Vector> known_totals)
       : sums_(std::move(sums)), read_statistics_(std::move(statistics)) {
     this->loss = std::move(loss);
     this->rows = rows;
     cols = known.mean.size();
     this->roundoff = std::move(roundoff);
-    this->class_weight = std::move(class_weight);
+    totals = known_totals ? *known_totals : ask(py::dict())["loss_totals"].cast<Vector>();
+    require_totals(totals, *this->loss);
     if (intercept) shift = known.far_means();
     row_metric =
         known.variance.unaryExpr([](double v) { return v > 1e-30 && v < 1e30 ? 1 / v : 1; });
@@ -131,7 +135,8 @@ class RemoteObjective final : public Objective {
   }
 
   double cycle_cost() const override {
-    return 1 / (double(rows) * cols * (15 + 0.3 * outputs()) + 1e8);
+    return 1 / (double(rows) * cols * (kRemoteEntry + kDenseEntryPerOutput * outputs()) +
+                kRemotePassOverhead);
   }
 
   double curvature_cost(Index columns, Coupling coupling) const override {
@@ -190,7 +195,7 @@ class RemoteObjective final : public Objective {
   py::dict ask(py::dict request) {
     ++passes;
     request["shift"] = shift;
-    request["class_weight"] = class_weight;
+    request["totals"] = totals;
     return sums_(request);
   }
 
@@ -205,20 +210,22 @@ class RemoteObjective final : public Objective {
 }  // namespace
 
 void bind_remote(py::module_& m) {
-  m.def("part_sums", &part_sums);
-  m.def("merged_roots", &merged_roots);
-  m.def("remote_classification",
-        [](RemoteObjective::Sums sums, std::function<ColumnStatistics()> statistics,
-           const ColumnStatistics& known, std::shared_ptr<Loss> loss, Index rows, Vector roundoff,
-           Vector class_weight, const Options& options) {
-          require_shape(roundoff, known.mean.size(), 1);
-          require_shape(class_weight, std::max<Index>(loss->outputs, 2), 1);
-          return std::make_unique<Classification>(
-              std::make_shared<RemoteObjective>(std::move(sums), std::move(statistics), known,
-                                                std::move(loss), rows, std::move(roundoff),
-                                                options.intercept, std::move(class_weight)),
-              options);
-        });
+  m.def("part_sums", &part_sums, "part"_a, "loss"_a, "request"_a, "threads"_a);
+  m.def("merged_roots", &merged_roots, "root"_a, "other"_a);
+  m.def(
+      "remote_glm",
+      [](RemoteObjective::Sums sums, std::function<ColumnStatistics()> statistics,
+         const ColumnStatistics& known, std::shared_ptr<Loss> loss, Index rows, Vector roundoff,
+         std::optional<Vector> totals, const Options& options) {
+        require_shape(roundoff, known.mean.size(), 1);
+        return std::make_unique<Glm>(
+            std::make_shared<RemoteObjective>(std::move(sums), std::move(statistics), known,
+                                              std::move(loss), rows, std::move(roundoff),
+                                              options.intercept, std::move(totals)),
+            options);
+      },
+      "sums"_a, "statistics"_a, "known"_a, "loss"_a, "rows"_a, "roundoff"_a, "totals"_a,
+      "options"_a);
 }
 
 }  // namespace lineal

@@ -1,5 +1,5 @@
 #include "bindings/bindings.hpp"
-#include "solver/classification.hpp"
+#include "solver/glm.hpp"
 #include "solver/regression.hpp"
 
 namespace lineal {
@@ -52,27 +52,42 @@ std::vector<std::vector<Fit>> solve_paths(const std::vector<Solver*>& solvers,
 void bind_solvers(py::module_& m) {
   m.attr("kept_columns") = kKeptColumns;
   m.attr("default_max_iter") = kDefaultMaxIter;
-  m.def("solve_paths", &solve_paths);
+  m.def("solve_paths", &solve_paths, "solvers"_a, "penalties"_a, "side_by_side"_a, "threads"_a);
   py::class_<Options>(m, "Options", py::module_local())
       .def(py::init([](bool intercept, double tol, Index max_iter, const std::string& method,
                        bool refine, bool single) {
-        return Options{intercept,
-                       tol,
-                       max_iter,
-                       method == "svd"        ? Method::kSvd
-                       : method == "proximal" ? Method::kProximal
-                                              : Method::kAuto,
-                       refine,
-                       single};
-      }))
+             static const std::map<std::string, Route> routes{
+                 {"moments", Route::kMoments},
+                 {"row-space", Route::kRowSpace},
+                 {"conjugate-gradient", Route::kConjugateGradient},
+                 {"svd", Route::kSvd},
+                 {"proximal", Route::kProximal},
+                 {"passes", Route::kPasses},
+                 {"columns", Route::kColumns},
+                 {"safe", Route::kSafe}};
+             const auto named = routes.find(method);  // any other name leaves it to the planner
+             return Options{intercept, tol,
+                            max_iter,  named == routes.end() ? Route::kAuto : named->second,
+                            refine,    single};
+           }),
+           "intercept"_a, "tol"_a, "max_iter"_a, "method"_a, "refine"_a, "single"_a)
       .def_readonly("intercept", &Options::intercept)
       .def_readonly("max_iter", &Options::max_iter);
 
   py::class_<PenaltySpec>(m, "Penalty", py::module_local())
-      .def(py::init(
-          [](double l1, double l2, std::optional<Vector> factors, bool standardize, bool positive) {
-            return PenaltySpec{l1, l2, factors.value_or(Vector()), standardize, positive};
-          }));
+      .def(py::init([](double l1, double l2, std::optional<Vector> factors, bool standardize,
+                       bool positive) {
+             return PenaltySpec{l1, l2, factors.value_or(Vector()), standardize, positive};
+           }),
+           "l1"_a, "l2"_a, "factors"_a, "standardize"_a, "positive"_a)
+      .def_readonly("positive", &PenaltySpec::positive)
+      .def(
+          "of_columns",
+          [](const PenaltySpec& spec, const Vector& variances) {
+            Penalty penalty = spec.resolve(variances.size(), [&] { return variances; });
+            return std::pair(std::move(penalty.l1), std::move(penalty.l2));
+          },
+          "variances"_a);
 
   py::class_<Fit>(m, "Fit", py::module_local())
       .def("outcome",
@@ -92,15 +107,20 @@ void bind_solvers(py::module_& m) {
       .def_readonly("row_products", &Fit::row_products);
 
   py::class_<Solver>(m, "Solver", py::module_local())
-      .def("start_from",
-           [](Solver& solver, Matrix theta) {
-             require_shape(theta, solver.outputs, solver.cols + 1);
-             solver.start = std::move(theta);
-           })
-      .def("solve", &solve)
-      .def("strongest_l1", [](Solver& solver, const PenaltySpec& shape, int threads) {
-        return run(threads, [&] { return solver.strongest_l1(shape); });
-      });
+      .def(
+          "start_from",
+          [](Solver& solver, Matrix theta) {
+            require_shape(theta, solver.outputs, solver.cols + 1);
+            solver.start = std::move(theta);
+          },
+          "theta"_a)
+      .def("solve", &solve, "penalty"_a, "threads"_a, "progress"_a)
+      .def(
+          "strongest_l1",
+          [](Solver& solver, const PenaltySpec& shape, int threads) {
+            return run(threads, [&] { return solver.strongest_l1(shape); });
+          },
+          "shape"_a, "threads"_a);
 
   py::class_<Regression, Solver>(m, "Regression", py::module_local())
       .def(py::init([](const HeldDataset* data, std::optional<Moments> moments,
@@ -116,22 +136,31 @@ void bind_solvers(py::module_& m) {
                                                  std::move(moments), options,
                                                  basis.value_or(Matrix()));
            }),
-           py::keep_alive<1, 2>())
-      .def("row_products",
-           [](Regression& solver, const PenaltySpec& penalty, int threads) {
-             return run(threads, [&] { return solver.row_products(penalty); });
-           })
-      .def("checked", &checked_fit)
+           py::keep_alive<1, 2>(), "data"_a, "moments"_a, "options"_a, "basis"_a)
+      .def(
+          "row_products",
+          [](Regression& solver, const PenaltySpec& penalty, int threads) {
+            return run(threads, [&] { return solver.row_products(penalty); });
+          },
+          "penalty"_a, "threads"_a)
+      .def("checked", &checked_fit, "theta"_a, "claims"_a, "name"_a, "iterations"_a, "converged"_a)
       .def("moments", [](const Regression& solver) { return solver.known_moments(); });
-  m.def("suits_moments", [](const HeldDataset& d) { return suits_moments(d.data); });
+  m.def("suits_moments", [](const HeldDataset& d) { return suits_moments({d.data, 1}); }, "data"_a);
+  m.def(
+      "pays_side_by_side",
+      [](double pass, Index count, Index threads) {
+        return count > 0 && threads > 0 && pays_side_by_side(pass, count, threads);
+      },
+      "pass_cycles"_a, "count"_a, "threads"_a);
 
-  py::class_<Classification, Solver>(m, "Classification", py::module_local())
+  py::class_<Glm, Solver>(m, "Glm", py::module_local())
       .def(
           py::init([](const HeldDataset& data, std::shared_ptr<Loss> loss, const Options& options) {
+            require_exact(*loss);
             require_targets(data.data, *loss);
-            return std::make_unique<Classification>(data.data, std::move(loss), options);
+            return std::make_unique<Glm>(data.data, std::move(loss), options);
           }),
-          py::keep_alive<1, 2>());
+          py::keep_alive<1, 2>(), "data"_a, "loss"_a, "options"_a);
 }
 
 }  // namespace lineal

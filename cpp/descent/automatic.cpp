@@ -1,7 +1,7 @@
 #include "descent/automatic.hpp"
 
 #include "core/random.hpp"
-#include "solver/tied_step.hpp"
+#include "solver/composite/tied_step.hpp"
 
 namespace lineal {
 
@@ -44,7 +44,7 @@ AutomaticDescent::AutomaticDescent(const Batches& batches, const ColumnStatistic
   // Centring fills a sparse column, so only mostly full ones get it. Whole-data steps are dense
   // anyway, and centre the gradient instead.
   const double far = full ? 1e4 : !sparse ? -1 : batches.by_rows() ? 9 : 0.5;
-  shift_ = (mean.square() > far * variance).select(mean, 0);
+  shift_ = is_far_from_origin(mean, variance, far).select(mean, 0);
   if (!centres || (dual_ && sparse)) shift_.setZero();
   const Vector offset = statistics.mean - shift_;
   // Cross-entropy is at its most curved only where the classes are even.

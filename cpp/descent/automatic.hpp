@@ -6,9 +6,9 @@
 // converge: the step can stay constant, and the L1 step gives exact zeros.
 #pragma once
 
-#include "data/statistics.hpp"
 #include "descent/batches.hpp"
-#include "solver/accelerated.hpp"
+#include "reduce/statistics.hpp"
+#include "solver/composite/accelerated.hpp"
 
 namespace lineal {
 

@@ -1,9 +1,9 @@
 // What every flavour of gradient descent shares: the data, the loss, and an epoch's order of rows.
 #pragma once
 
-#include "data/row_reader.hpp"
-#include "data/staged_rows.hpp"
-#include "model/loss.hpp"
+#include "design/staged_rows.hpp"
+#include "loss/loss.hpp"
+#include "reduce/row_reader.hpp"
 
 namespace lineal {
 

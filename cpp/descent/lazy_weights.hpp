@@ -9,7 +9,7 @@
 
 #include "core/memory.hpp"
 #include "descent/row_weights.hpp"
-#include "model/penalty.hpp"
+#include "loss/penalty.hpp"
 
 namespace lineal {
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "descent/row_weights.hpp"
-#include "model/penalty.hpp"
+#include "loss/penalty.hpp"
 
 namespace lineal {
 

@@ -7,8 +7,8 @@
 
 namespace lineal {
 
-// exp(x) for x <= 0, to about an ulp; 0 below -708, and NaN for NaN.
-LINEAL_INLINE Doubles exp_negative(Doubles x) {
+// exp(x) for x <= 708, to about an ulp; 0 below -708, and NaN for NaN.
+LINEAL_INLINE Doubles exponential(Doubles x) {
   constexpr double kRounder = 0x1.8p52 + 1023;  // leaves n + 1023 in the lowest bits
   const Doubles shifted = xsimd::fma(x, Doubles(1.4426950408889634), Doubles(kRounder));
   const Doubles n = shifted - kRounder;

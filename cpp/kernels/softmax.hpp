@@ -16,7 +16,7 @@ LINEAL_INLINE SoftmaxTerms exponentiate(Lines<double> scores, Index i, bool repl
   Doubles top = load(scores[0] + i), below = 0.0, ties = -1.0;
   for (Index k = 1; k < scores.count; ++k) top = xsimd::max(top, load(scores[k] + i));
   for (Index k = 0; k < scores.count; ++k) {
-    const Doubles gap = load(scores[k] + i) - top, e = exp_negative(gap);
+    const Doubles gap = load(scores[k] + i) - top, e = exponential(gap);
     const Doubles tie = xsimd::select(gap == 0.0, Doubles(1.0), Doubles(0.0));
     ties += tie;
     below += e - tie;

@@ -3,8 +3,8 @@
 // formed, so nearly dependent columns keep all the digits that they have.
 #pragma once
 
-#include "data/rounding.hpp"
-#include "model/penalty.hpp"
+#include "design/rounding.hpp"
+#include "loss/penalty.hpp"
 
 namespace lineal {
 

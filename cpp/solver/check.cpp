@@ -1,7 +1,7 @@
 // The one check that ends every exact fit. A route judges its result by quantities that share its
 // own errors; this takes the parameters as they will be stored, and asks the data.
 #include "core/errors.hpp"
-#include "data/rounding.hpp"
+#include "design/rounding.hpp"
 #include "solver/solver.hpp"
 
 namespace lineal {
@@ -123,7 +123,8 @@ Fit Solver::solve(const PenaltySpec& spec) {
   const bool was_stopped =
       options_.max_iter < kDefaultMaxIter && std::ranges::max(fit.iterations) >= options_.max_iter;
   const bool sound = check(fit, penalties, last), found_rank = fit.rank >= 0;
-  if ((!sound || (fit.leans_on_rounding && !found_rank)) && !fit.separable && !was_stopped) {
+  const bool suspect = (fit.leans_on_rounding && !found_rank) || options_.route == Route::kSafe;
+  if ((!sound || suspect) && !fit.separable && !was_stopped) {
     if (std::optional<Fit> safe = propose_safely(penalty, fit)) {
       const bool passed = check(*safe, penalties, last);
       const double passes = fit.passes + safe->passes;

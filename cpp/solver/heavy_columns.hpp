@@ -4,7 +4,7 @@
 #pragma once
 
 #include "linalg/triangular.hpp"
-#include "model/objective.hpp"
+#include "objective/objective.hpp"
 
 namespace lineal {
 

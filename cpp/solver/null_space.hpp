@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "data/rounding.hpp"
+#include "design/rounding.hpp"
 
 namespace lineal {
 

@@ -4,38 +4,6 @@
 
 namespace lineal {
 
-// The passes that the first sample's cross-products may cost. A step leaves a share of the error
-// that is about parameters / sample, unless, as with several classes, the curvature keeps changing.
-constexpr double kSamplePasses = 0.5, kSoftmaxSamplePasses = 0.3;
-
-Plan plan_preconditioner(const Objective& objective, double allowance, double effort) {
-  const double width = objective.cols + 1.0, outputs = double(objective.outputs());
-  const double passes = outputs > 1 ? kSoftmaxSamplePasses : kSamplePasses;
-  const auto plan = [&](Structure structure, Coupling coupling, double size, double copies,
-                        double fewest_rows) {
-    const double per_row = objective.curvature_cost(objective.cols, coupling);
-    double rows = effort * std::max(fewest_rows, passes / per_row);
-    // Few rows have much curvature for any one class or pair, and a sample takes all of those.
-    if (objective.draws_each_set(objective.cols, coupling)) {
-      rows = std::min(rows, (structure == Structure::kFull ? 5.0 : 3.0) * objective.rows /
-                                    objective.sets(coupling) +
-                                3 * width);
-    }
-    if (rows > 0.6 * objective.rows || !objective.local()) rows = double(objective.rows);
-    const double factorise = copies * size * size * (size / 36 + 12) * objective.cycle_cost();
-    const bool fits = 40 * copies * size * size < memory_limit();
-    return Plan{structure, Index(rows), fits ? rows * per_row + factorise + 0.5 : kInfinity};
-  };
-  const double size = outputs * width;
-  const Plan full = plan(Structure::kFull, objective.exact_coupling(), size, 1, 8 * size);
-  if (full.cost <= allowance) return full;
-  if (outputs > 1) {
-    const Plan blocks = plan(Structure::kBlocks, Coupling::kEachOutput, width, outputs, 3 * width);
-    if (blocks.cost <= allowance) return blocks;
-  }
-  return {Structure::kDiagonal, 0, 1 / outputs};
-}
-
 Preconditioner::Preconditioner(Objective& objective, const Plan& plan, const Matrix& theta,
                                const PassSums& sums, bool intercept,
                                std::shared_ptr<HeavyColumns> heavy, double least_curvature)

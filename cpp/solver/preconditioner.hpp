@@ -1,25 +1,11 @@
 // Approximate inverses of the penalised Hessian, from cheap to exact.
 #pragma once
 
-#include "model/hessian.hpp"
+#include "objective/hessian.hpp"
+#include "plan/planner.hpp"
 #include "solver/gradient_bound.hpp"
 
 namespace lineal {
-
-enum class Structure {
-  kDiagonal,  // of the centred columns, beside a block for the heavy ones
-  kBlocks,    // softmax: each class on its own
-  kFull,
-};
-
-struct Plan {
-  Structure structure = Structure::kDiagonal;
-  Index rows = 0;   // of the sample
-  double cost = 1;  // in gradient passes
-};
-
-// The best structure that costs at most `allowance` passes, on `effort` times the usual sample.
-Plan plan_preconditioner(const Objective& objective, double allowance, double effort);
 
 class Preconditioner {
  public:

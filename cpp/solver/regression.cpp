@@ -1,26 +1,18 @@
 #include "solver/regression.hpp"
 
 #include "core/errors.hpp"
-#include "data/dense.hpp"
-#include "data/gram.hpp"
-#include "data/one_column.hpp"
-#include "data/row_products.hpp"
-#include "solver/accelerated.hpp"
-#include "solver/column_problem.hpp"
-#include "solver/conjugate_gradient.hpp"
-#include "solver/normal_equations.hpp"
+#include "design/dense.hpp"
+#include "design/one_column.hpp"
+#include "reduce/row_products.hpp"
+#include "solver/composite/accelerated.hpp"
+#include "solver/composite/column_problem.hpp"
+#include "solver/composite/tall_problems.hpp"
+#include "solver/least_squares/conjugate_gradient.hpp"
+#include "solver/least_squares/normal_equations.hpp"
 #include "solver/safe_newton.hpp"
-#include "solver/tall_problems.hpp"
 
 namespace lineal {
 namespace {
-
-double cycles_of_moments(const Dataset& data) {
-  const double width = double(data.cols());
-  const double nonzeros = data.x->sparse() ? data.entries_per_row() : width;
-  if (40 * width * width > memory_limit()) return kInfinity;
-  return data.rows.count * gram_cycles(*data.x, data.cols(), nonzeros, 1) + 12 * width * width;
-}
 
 // Makes the fit of one target a part of the fit of all.
 void add_target(Fit& all, Index target, Fit one) {
@@ -43,13 +35,6 @@ Fit empty_fit(Index targets, Index cols) {
 
 }  // namespace
 
-bool suits_moments(const Dataset& data) {
-  // Each fit then costs a factorisation, where sparse data would have been cheap to iterate on.
-  const double cycles =
-      cycles_of_moments(data) + (data.x->sparse() ? std::pow(data.cols(), 3) / 8 : 0);
-  return data.rows.count > data.cols() && cycles < 40 * pass_cycles(data, 1) + kSmallJob;
-}
-
 Regression::Regression(std::optional<Dataset> data, std::optional<Moments> moments,
                        const Options& options, Matrix basis)
     : Solver(data ? data->y->cols : moments->targets(), data ? data->cols() : moments->cols,
@@ -62,8 +47,7 @@ Moments& Regression::moments(Precision precision) {
   if (moments_) return *moments_;
   auto& known = precision == Precision::kRough ? rough_moments_ : moments_;
   if (!known) {
-    known =
-        compute_moments(*data_, options_.method == Method::kSvd ? Precision::kDouble : precision);
+    known = compute_moments(*data_, options_.route == Route::kSvd ? Precision::kDouble : precision);
     ++passes_;
   }
   return *known;
@@ -103,8 +87,8 @@ Fit Regression::propose(const PenaltySpec& spec, Penalty& penalty) {
     if (const Index j = Profile(*data_->x, *data_).underflowing; j >= 0) throw Underflow(j);
   }
   if (Matrix from = std::exchange(safe_start_, {}); start.size() == 0) start = std::move(from);
-  return spec.is_smooth() && options_.method != Method::kProximal ? solve_smooth(spec, penalty)
-                                                                  : solve_composite(spec, penalty);
+  return spec.is_smooth() && options_.route != Route::kProximal ? solve_smooth(spec, penalty)
+                                                                : solve_composite(spec, penalty);
 }
 
 std::optional<Fit> Regression::propose_safely(const Penalty& penalty, const Fit& rejected) {
@@ -116,12 +100,8 @@ std::optional<Fit> Regression::propose_safely(const Penalty& penalty, const Fit&
 }
 
 std::optional<Fit> Regression::solve_smooth_safely(const Vector& l2, const Fit& rejected) {
-  constexpr double kLargestSide = 6000;  // of an SVD that stands in for iteration
   const double rows = double(data_ ? data_->rows.count : moments_->rows), width = double(cols);
-  const bool iterated = rejected.solver == "cg";
-  if (!moments_ && iterated &&
-      (std::min(rows, width) > kLargestSide ||
-       48 * std::min(rows, width) * width > memory_limit() / 4)) {
+  if (!moments_ && rejected.solver == "cg" && is_too_large_for_svd(rows, width)) {
     return solve_by_conjugate_gradient(*data_, l2, options_, {}, {.safely = true});
   }
   if (!moments_ && rows <= width) {
@@ -173,12 +153,8 @@ Fit Regression::solve_composite_safely(const Penalty& penalty, const Fit& reject
 
 Fit Regression::solve_smooth(const PenaltySpec& spec, Penalty& penalty) {
   const auto by_moments = [&] {
-    // Refinement takes a few passes for each solve, and moments that are kept must be exact.
-    const bool rough = spec.l2 > 0 && solves_ahead == 0 && cols > kKeptColumns + 16 * outputs &&
-                       basis_.size() == 0;
-    Moments& known = moments(rough                                  ? Precision::kRough
-                             : solves_ahead == 0 && options_.refine ? Precision::kLooseResidual
-                                                                    : Precision::kAsStored);
+    Moments& known =
+        moments(moments_precision(cols, outputs, spec, options_, solves_ahead, basis_.size() > 0));
     penalty = resolve(spec);
     return solve_normal_equations(known, data_ ? &*data_ : nullptr, penalty.l2, basis_, options_,
                                   false);
@@ -186,53 +162,26 @@ Fit Regression::solve_smooth(const PenaltySpec& spec, Penalty& penalty) {
   if (moments_ || rough_moments_ || basis_.size()) return by_moments();
 
   const Dataset& data = *data_;
-  const double m = double(data.rows.count), p = double(cols),
-               pass = pass_cycles(data, outputs) + 8 * p * outputs;
-  const bool single = data.x->single && !data.x->sparse();
-  const double tall_cycles = cycles_of_moments(data) / (single ? 2 : 1) + p * p * p / 24;
-  const double wide_cycles = 40 * m * m > memory_limit() ? kInfinity : row_space_cycles(data);
-  const bool wide = m <= p && (tall_cycles > kSmallJob / 10 || std::isinf(tall_cycles));
-  const double direct = wide ? wide_cycles : tall_cycles;
-
-  // Iteration gets to try when it may well be cheaper, and hands over when it sees that it is not.
-  // At the default tolerance, dense data is owed all its digits; least squares, its rank too.
-  const bool sparse = data.x->sparse(), exact = !sparse && options_.tol <= kDefaultTol;
+  const LeastSquaresPlan plan =
+      plan_least_squares({data, outputs}, spec, options_, solves_ahead, iterations_);
   const auto iterate = [&](double budget) {
-    IterationPlan plan{budget};
-    if (exact) plan.polish_tol = 1e-24;
-    if (sparse && options_.tol <= kDefaultTol && pass < kSmallJob)
-      plan.polish_tol = 1e-8 * options_.tol;
     penalty = resolve(spec);
     // On wide data, a start from elsewhere need not lie in the row space.
     return solve_by_conjugate_gradient(data, penalty.l2, options_,
-                                       start.size() && m > p ? start : last_, plan);
+                                       start.size() && data.rows.count > cols ? start : last_,
+                                       {budget, plan.polish_tol});
   };
-  // A sparse matrix is never traded for a square one that dwarfs it.
-  const double side = std::min(m, p);
-  const bool affordable = !sparse || side * side < std::max(4 * data.x->entries(), 2.5e7);
-  // Along a path the products are made once, and each penalty then costs one factorisation.
-  const double saving = last_cycles_ - side * side * side / 24;
-  prefers_direct_ |= affordable && saving > 0 && iterated_ + saving * solves_ahead > direct;
-  const double worth_iterating = !sparse                      ? 10
-                                 : options_.tol > kDefaultTol ? 0.1
-                                 : spec.l2 > 0                ? 1
-                                                              : 10;
-  if (options_.method == Method::kAuto && (sparse || spec.l2 > 0) && !prefers_direct_ &&
-      direct > worth_iterating * kSmallJob &&
-      direct > (exact             ? 70
-                : wide && !sparse ? 35
-                                  : 20) *
-                   pass) {
-    Fit fit = iterate(affordable ? direct / pass : kInfinity);
-    if (fit.converged || !affordable || fit.iterations[0] >= options_.max_iter) {
+  if (plan.iterates) {
+    Fit fit = iterate(plan.budget);
+    if (fit.converged || std::isinf(plan.budget) || fit.iterations[0] >= options_.max_iter) {
       last_ = fit.theta;
-      iterated_ += last_cycles_ = fit.passes * pass;
+      iterations_.total += iterations_.last = fit.passes * plan.pass;
       return fit;
     }
     passes_ += fit.passes;
-    prefers_direct_ = true;
+    iterations_.given_up = true;
   }
-  if (!wide) return by_moments();
+  if (plan.direct == Route::kMoments) return by_moments();
   const ColumnStatistics& columns = statistics();
   penalty = resolve(spec);
   if (auto fit = solve_in_row_space(data, columns, penalty.l2, options_, row_products_,
@@ -243,42 +192,35 @@ Fit Regression::solve_smooth(const PenaltySpec& spec, Penalty& penalty) {
 
 const Matrix& Regression::row_products(const PenaltySpec& spec) {
   if (!data_) throw std::invalid_argument("Row products need the rows.");
-  prefers_direct_ = true;
+  iterations_.given_up = true;
   ++passes_;
   row_products_ = ridge_row_products(*data_, statistics(), resolve(spec).l2, options_);
   return row_products_.products;
 }
 
 void Regression::open_problems(const PenaltySpec& spec, bool repeated) {
-  // Each solve of a path takes a few passes, of which there may be many more than of moments.
-  const bool long_path = data_ && !moments_ && data_->rows.count > cols &&
-                         double(cols) * cols < 4 * data_->x->entries() &&
-                         cycles_of_moments(*data_) < 2.0 * solves_ahead * pass_cycles(*data_, 1);
-  if (!problems_.empty()) {
-    if (moments_ || !(long_path || suits_moments(*data_))) return;
+  const bool begun = !problems_.empty();
+  if (begun && moments_) return;
+  const Route route = moments_
+                          ? Route::kMoments
+                          : plan_composite_least_squares({*data_, 1}, spec, options_, solves_ahead,
+                                                         repeated || outputs > 1, begun);
+  if (begun) {
+    if (route != Route::kMoments) return;
     if (start.size() == 0) {
       start.resize(outputs, cols + 1);
       for (Index t = 0; t < outputs; ++t) start.row(t) = problems_[t]->solution();
     }
     problems_.clear();
-    repeated = true;
   }
-  // One solve takes up to a dozen passes, unless with no L1 penalty there is no small working set.
-  const auto worth_moments = [&] {
-    if (spec.l1 == 0 && !data_->x->sparse() && data_->rows.count > cols) return true;
-    return suits_moments(*data_) &&
-           (repeated || outputs > 1 || cols <= kKeptColumns ||
-            cycles_of_moments(*data_) <
-                (data_->x->sparse() ? 12 : 6) * pass_cycles(*data_, 1) + kSmallJob);
-  };
-  if (moments_ || long_path || worth_moments()) {
+  if (route == Route::kMoments) {
     const auto products = std::make_shared<const Matrix>(moments().products(options_.intercept));
     for (Index t = 0; t < outputs; ++t) {
       problems_.push_back(moment_problem(*moments_, products, t, options_.intercept));
     }
     return;
   }
-  const bool tall = !data_->x->sparse() && data_->rows.count > 10 * cols;
+  const bool tall = route == Route::kPasses;
   const auto columns = tall ? nullptr : std::make_shared<Columns>(*data_, options_.intercept);
   if (columns) {
     statistics_ = columns->statistics();
@@ -301,7 +243,7 @@ Fit Regression::solve_composite(const PenaltySpec& spec, Penalty& penalty) {
     CompositeProblem& problem = *problems_[t];
     problem.resume(start.size() ? Matrix(start.row(t)) : Matrix(), spec.positive);
     const auto solve =
-        options_.method == Method::kProximal ? solve_by_proximal_gradient : solve_by_working_sets;
+        options_.route == Route::kProximal ? solve_by_proximal_gradient : solve_by_working_sets;
     Fit fit = solve(problem, penalty, options_);
     fit.passes = std::exchange(problem.passes, 0);
     add_target(all, t, std::move(fit));

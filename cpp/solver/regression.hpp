@@ -1,17 +1,14 @@
-// Squared loss: picks a solver by the data's shape and density and by the penalty.
+// Minimises half the residual sum of squares plus an elastic-net penalty, by the planner's route.
 #pragma once
 
 #include <optional>
 
-#include "data/columns.hpp"
-#include "data/read_moments.hpp"
-#include "solver/row_space.hpp"
-#include "solver/working_set.hpp"
+#include "reduce/columns.hpp"
+#include "reduce/read_moments.hpp"
+#include "solver/composite/working_set.hpp"
+#include "solver/least_squares/row_space.hpp"
 
 namespace lineal {
-
-// Tall data of up to this many columns is solved from its moments, which a model can then keep.
-constexpr Index kKeptColumns = 256;
 
 class Regression final : public Solver {
  public:
@@ -50,11 +47,7 @@ class Regression final : public Solver {
   std::vector<std::unique_ptr<CompositeProblem>> problems_;  // one for each target
   Matrix last_, safe_start_;  // of the iterative solver, and from the safe route
   RowProducts row_products_;
-  double iterated_ = 0, last_cycles_ = 0;  // cycles of all iterative solves, and of the last
-  bool prefers_direct_ = false;
+  IterationRecord iterations_;
 };
-
-// Whether the moments of this data cost no more than some dozens of passes over it.
-bool suits_moments(const Dataset& data);
 
 }  // namespace lineal

@@ -3,15 +3,16 @@
 #include "core/parallel.hpp"
 #include "linalg/multiply.hpp"
 #include "linalg/triangular.hpp"
-#include "model/hessian.hpp"
+#include "objective/hessian.hpp"
 #include "solver/active_set.hpp"
+#include "solver/line_search.hpp"
 #include "solver/null_space.hpp"
 #include "solver/separation.hpp"
 
 namespace lineal {
 namespace {
 
-constexpr Index kLargestSet = 5000, kFirstEntrants = 64, kMostSteps = 500, kMostFailures = 5;
+constexpr Index kFirstEntrants = 64, kMostSteps = 500, kMostFailures = 5;
 constexpr Index kMostCrawls = 6;
 constexpr double kSpoiled = 1e-6;    // of the null loss: a start with this much rounding is dropped
 constexpr double kResolved = 1e-11;  // the least eigenvalue for which cross-products will do
@@ -24,7 +25,7 @@ class SafeNewton {
         options_(options),
         cols_(objective.cols),
         quadratic_(objective.loss->is_quadratic()) {
-    if (objective.loss->is_softmax()) objective.class_weight.maxCoeff(&reference_);
+    if (objective.loss->is_softmax()) objective.totals.maxCoeff(&reference_);
   }
 
   Fit solve(const Matrix& start, const Matrix& null_model, bool from_afar) {
@@ -187,7 +188,7 @@ class SafeNewton {
       at.column = std::ranges::lower_bound(columns, at.column) - columns.begin();
     const Coupling coupling = objective_.exact_coupling();
     const double size = double(objective_.sets(coupling)) * double(columns.size() * columns.size());
-    if (columns.empty() || size > double(kLargestSet * kLargestSet)) return false;
+    if (columns.empty() || size > double(kLargestSafeSet * kLargestSafeSet)) return false;
     Matrix hessian = assemble_hessian(
         objective_.curvature(now_.theta, Selection::of(columns), coupling, objective_.rows),
         coupling, objective_.outputs(), local);
@@ -291,16 +292,14 @@ class SafeNewton {
     const auto at = [&](double length) {
       return with(length == 1 ? step.w : model.w + length * (step.w - model.w));
     };
-    for (double length = 1; length > 1e-30;) {
-      const double value = value_at(at(length));
-      if (value <= now_.value - 1e-3 * length * step.decrease + (length == 1 ? noise : 0)) {
-        now_ = evaluate(at(length));
-        return length;
-      }
-      if (!(length * step.decrease > noise)) break;
-      length *= value < 100 * now_.value ? 0.4 : 0.1;
-    }
-    return 0;
+    using enum LineSearch::Verdict;
+    const LineSearch search{
+        .decrease = step.decrease, .sufficient_decrease = 1e-3, .contraction = 0.4};
+    const double length = search(
+        [&](double tried) { return value_at(at(tried)) - now_.value - (tried == 1 ? noise : 0); },
+        [&](double tried, double) { return tried * step.decrease > noise ? kShorten : kGiveUp; });
+    if (length > 0) now_ = evaluate(at(length));
+    return length;
   }
 
   // Damping starts when a step overshoots, and then falls with the gap. It ends when full steps
@@ -322,7 +321,7 @@ class SafeNewton {
   // Returns whether to go on.
   bool take_step(Fit& fit) {
     const bool complete = choose();
-    if (std::ssize(set_) > kLargestSet || 64.0 * set_.size() * set_.size() > memory_limit())
+    if (std::ssize(set_) > kLargestSafeSet || 64.0 * set_.size() * set_.size() > memory_limit())
       return false;
     if (set_.empty()) return !(fit.converged = true);
     const NewtonModel model = newton_model();
@@ -391,13 +390,6 @@ class SafeNewton {
 Fit solve_by_safe_newton(Objective& objective, const Penalty& penalty, const Options& options,
                          const Matrix& start, const Matrix& null_model, bool from_afar) {
   return SafeNewton(objective, penalty, options).solve(start, null_model, from_afar);
-}
-
-double patience_before_safe_newton(Index size, double hessian_cycles) {
-  constexpr double kUsualSteps = 15;
-  const double n = double(size);
-  if (size > kLargestSet / 2) return kInfinity;
-  return kUsualSteps * (hessian_cycles + n * n * (n / 24 + 100) + kSmallJob);
 }
 
 }  // namespace lineal

@@ -3,7 +3,7 @@
 // the working set, and loses no digit to ill-conditioning.
 #pragma once
 
-#include "model/objective.hpp"
+#include "objective/objective.hpp"
 #include "solver/solver.hpp"
 
 namespace lineal {
@@ -12,9 +12,5 @@ namespace lineal {
 // model, and ends unconverged if the working set is too large for it.
 Fit solve_by_safe_newton(Objective& objective, const Penalty& penalty, const Options& options,
                          const Matrix& start, const Matrix& null_model, bool from_afar);
-
-// The cycles after which a fast route that has not ended should give way to this one, on a working
-// set of `size` whose Hessian costs that much. Infinite if the set is too large.
-double patience_before_safe_newton(Index size, double hessian_cycles);
 
 }  // namespace lineal

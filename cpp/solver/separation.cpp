@@ -18,7 +18,7 @@ constexpr double kAllowance = 30;  // passes that the preconditioner may cost
 bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& theta,
                   bool intercept) {
   const Index cols = objective.cols;
-  if ((objective.class_weight.array() > 0).count() < 2) return false;
+  if (objective.best_constant(intercept).is_perfect) return false;
   Vector free(cols + 1);
   for (Index j = 0; j <= cols; ++j) free[j] = penalty.is_free(j) && (j < cols || intercept);
   Matrix v = theta * free.asDiagonal(), step, direction;

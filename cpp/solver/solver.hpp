@@ -5,33 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "model/penalty.hpp"
+#include "plan/planner.hpp"
 
 namespace lineal {
-
-constexpr double kDefaultTol = 1e-8;
-constexpr Index kDefaultMaxIter = 100000;
-constexpr double kSmallJob = 3e6;  // cycles below which exactness is as good as free
-
-enum class Method { kAuto, kSvd, kProximal };
-
-struct Options {
-  bool intercept = true;
-  double tol = kDefaultTol;
-  Index max_iter = kDefaultMaxIter;
-  Method method = Method::kAuto;
-
-  // False when only predictions matter, as in cross-validation: no pass is then spent on the last
-  // digits of ill-determined coefficients, or of the objective.
-  bool refine = true;
-
-  bool single = false;  // the parameters will be stored as float32
-
-  // How far from the minimum a fit may stop; `null_loss` is the objective at w = 0.
-  double allowed_gap(double objective, double null_loss) const {
-    return tol * objective + 16 * kEpsilon * null_loss;
-  }
-};
 
 // What a route says of one problem: a target of least squares, or a whole classifier. Objectives
 // are summed over rows: half the residual sum of squares, or the cross-entropy.

@@ -5,12 +5,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from lineal._curves import LearningCurve, ValidationCurve
-from lineal._features import read_features
-from lineal._native import core
-from lineal._paths import RegularizationPath
-from lineal._threshold import TunedThreshold
-from lineal._types import Data, Floats
+from lineal._data.features import read_features
+from lineal._runtime.native import core
+from lineal._runtime.types import Data, Floats
 
 try:
     import matplotlib.pyplot as plt
@@ -79,8 +76,8 @@ def history(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def coefficient_path(path: RegularizationPath, ax: Axes | None = None) -> Axes:
-    """Each coefficient as the penalty weakens from left to right. The ten largest are named."""
+def coefficient_path(path: Any, ax: Axes | None = None) -> Axes:
+    """Each coefficient of a `RegularizationPath`, from the strongest penalty on. The ten largest are named."""
     ax, coefs = _axes(ax), path.coefs.reshape(len(path.grid), -1)
     outputs = coefs.shape[1] // len(path.names)
     size = np.abs(coefs).max(axis=0)
@@ -130,7 +127,7 @@ def cv_error(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _errors(ax: Axes, x: Any, curve: LearningCurve | ValidationCurve) -> None:
+def _errors(ax: Axes, x: Any, curve: Any) -> None:
     _band(ax, x, curve.train_errors, "training")
     _band(ax, x, curve.validation_errors, "validation")
     means = np.concatenate([curve.train_errors.mean(axis=1), curve.validation_errors.mean(axis=1)])
@@ -142,16 +139,16 @@ def _errors(ax: Axes, x: Any, curve: LearningCurve | ValidationCurve) -> None:
         ax.set_ylim(bottom=0)
 
 
-def learning_curve(curve: LearningCurve, ax: Axes | None = None) -> Axes:
-    """Both errors against the number of training rows, under the diagnosis."""
+def learning_curve(curve: Any, ax: Axes | None = None) -> Axes:
+    """Both errors of a `LearningCurve` against the number of training rows, under the diagnosis."""
     _errors(ax := _axes(ax), curve.train_sizes, curve)
     ax.set(xlabel="training rows", title=curve.diagnosis)
     ax.legend()
     return ax
 
 
-def validation_curve(curve: ValidationCurve, ax: Axes | None = None) -> Axes:
-    """Both errors against the parameter."""
+def validation_curve(curve: Any, ax: Axes | None = None) -> Axes:
+    """Both errors of a `ValidationCurve` against the parameter."""
     values, numeric = curve.param_range, curve.param_range.dtype.kind in "fiu"
     _errors(ax := _axes(ax), values if numeric else [_text(value) for value in values], curve)
     best = f"{curve.best:.3g}" if numeric else _text(curve.best)
@@ -165,8 +162,8 @@ def validation_curve(curve: ValidationCurve, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def threshold(tuned: TunedThreshold, ax: Axes | None = None) -> Axes:
-    """Precision and recall against the threshold."""
+def threshold(tuned: Any, ax: Axes | None = None) -> Axes:
+    """Precision and recall of a `TunedThreshold` against the threshold."""
     ax = _axes(ax)
     ax.plot(tuned.thresholds[1:], tuned.precisions[1:], label="precision")
     ax.plot(tuned.thresholds, tuned.recalls, label="recall")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal._parameters import check, integer, number
+from lineal._problem.parameters import check, integer, number
 
 __all__ = ["Constant", "Cosine", "Exponential", "InverseScaling", "InverseTime", "Step"]
 

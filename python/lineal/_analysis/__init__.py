@@ -1,0 +1,1 @@
+"""Functions of a model: paths, curves, diagnoses, standard errors and thresholds."""

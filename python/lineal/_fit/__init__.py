@@ -1,0 +1,1 @@
+"""Solves a problem on data, exactly or by gradient descent."""

@@ -1,0 +1,1 @@
+"""What is to be minimised: families, penalties and the rules for parameters."""

@@ -1,0 +1,1 @@
+"""The extension, its threads, and the stored form of a model."""

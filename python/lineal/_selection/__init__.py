@@ -1,0 +1,1 @@
+"""Folds, grids of penalties, and the choice among them."""
