@@ -177,9 +177,9 @@ void bind_descent(py::module_& m) {
                        const ColumnStatistics& statistics, double mean_weight, int threads) {
              require_fits(batches, start);
              return run(threads, [&] {
-               return std::make_unique<AutomaticDescent>(batches, statistics,
-                                                         penalty_of(spec, batches, &statistics),
-                                                         start, mean_weight, -1);
+               return AutomaticDescent::of({batches, statistics,
+                                            penalty_of(spec, batches, &statistics), start,
+                                            mean_weight});
              });
            }),
            py::keep_alive<1, 2>(), "batches"_a, "start"_a, "penalty"_a, "statistics"_a,

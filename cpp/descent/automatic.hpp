@@ -1,74 +1,79 @@
 // Descent that needs neither a step size nor scaled columns.
 //
-// Columns are centred, and scaled by their curvature. One batch of all rows takes accelerated
-// steps. Smaller batches take stochastic steps in a first epoch, and from then on SAGA's (Defazio,
-// Bach and Lacoste-Julien, 2014), which remember one residual a row and so lose their noise as they
-// converge: the step can stay constant, and the L1 step gives exact zeros.
+// Columns are centred, and scaled by their curvature. One batch of all rows then takes accelerated
+// proximal steps, and smaller batches those of saga.hpp or of sdca.cpp.
 #pragma once
 
 #include "descent/batches.hpp"
+#include "loss/penalty.hpp"
 #include "reduce/statistics.hpp"
-#include "solver/composite/accelerated.hpp"
 
 namespace lineal {
 
 // Whether the centred rows are few beside the columns that vary, which suits dual steps.
 bool has_orthogonal_rows(const ColumnStatistics& statistics, const Dataset& data);
 
+struct DescentProblem {
+  const Batches& batches;
+  const ColumnStatistics& statistics;  // of all rows seen
+  const Penalty& penalty;
+  const Matrix& start;
+  double mean_weight;
+
+  // If not negative, the batches are the next part of a stream of that many rows so far: nothing is
+  // remembered, and the step decays.
+  double stream_rows = -1;
+
+  bool is_full_batch() const { return batches.count() == 1 && stream_rows < 0; }
+};
+
 class AutomaticDescent {
  public:
-  // `statistics` are of all rows seen. If `stream_rows` is not negative, the batches are the next
-  // part of a stream of that many rows so far: nothing is remembered, and the step decays.
-  AutomaticDescent(const Batches& batches, const ColumnStatistics& statistics, Penalty penalty,
-                   const Matrix& start, double mean_weight, double stream_rows);
+  static std::unique_ptr<AutomaticDescent> of(const DescentProblem& problem);
+  virtual ~AutomaticDescent() = default;
 
   // Returns the weighted loss that it met, summed over rows. See textbook_steps for `path`.
-  double epoch(double* path);
+  double epoch(double* path) { return batches_.scale * take_steps(path); }
 
   const Matrix& result() const { return result_; }
   Index steps() const { return batches_.count(); }
   double penalty_value() const { return penalty_.value(result_); }
   double rate() const { return rate_; }  // of the last epoch, in the scaled coordinates
 
- private:
-  double largest_eigenvalue(const Vector& offset) const;
-  void fit_intercepts();
-  void remember_residuals();
-  double rate_at(Index batch) const;
-  double full_step(double* path);
-  double steps_by_tiles(double* path);
-  double steps_by_rows(double* path);
-  template <class Count>
-  double dual_steps(double* path);
-  template <int kOutputs, bool kThresholds>
-  double row_steps(double* path);
-  Matrix in_user_units(Matrix theta) const;
-  void expect_memory(Selection order, Index position) const {
-    prefetch(&memory_(0, order[std::min(position + 16, order.count - 1)]));
-  }
+ protected:
+  // Columns whose squared mean is over `far` times their variance are centred as they are read.
+  AutomaticDescent(const DescentProblem& problem, double far);
 
-  // Turns a row's weighted residuals into their change since it was last seen. That change is zero
-  // at the optimum, so shortening it for a row too large for the step moves no fixed point.
-  void correct(Index row, double* residuals, Index stride, double norm, double rate);
+  virtual double take_steps(double* path) = 0;
+  Pass staged_pass() const {
+    return {batches_.staged, shift_.isZero(0) ? Vector() : shift_, outputs_};
+  }
+  double largest_eigenvalue(const Vector& offset) const;
+  Matrix in_user_units(Matrix theta) const;
 
   const Batches& batches_;
   const Index cols_, outputs_;
-  const double row_scale_, stream_rows_;
-  Penalty penalty_;
+  const double row_scale_;
+  const Penalty penalty_;
+  const bool tied_;  // see tied_step.hpp
   Vector shift_;
   Vector curvature_, metric_;  // of each column and the intercept; metric = 1 / (curvature + l2)
-  Vector rarity_;              // rows over the rows in which a sparse column is stored
-  double row_curvature_, mean_square_;  // of a row's loss, and of its length
-  Matrix theta_, average_, result_;
-  double signal_ = kInfinity;  // the square of the average's last move, over that of the noise
-  Matrix memory_, mean_gradient_;
-  std::vector<float> norms_;
-  std::optional<Accelerated> accelerated_;
-  std::optional<Pass> pass_;
-  Index epochs_ = 0;
-  bool remembers_ = false, dual_ = false;
-  bool tied_ = false;  // see tied_step.hpp
-  double rate_ = 0, first_rate_ = 0, last_value_ = kInfinity;
+  double row_curvature_;       // of a row's loss
+  Matrix theta_, result_;
+  double rate_ = 0;
 };
+
+// What SAGA and SDCA keep: each row's last residuals, and the mean gradient that those give.
+struct GradientTable {
+  Matrix residuals, mean;
+  bool is_filled = false;
+
+  void expect(Selection order, Index position) const {
+    prefetch(&residuals(0, order[std::min(position + 16, order.count - 1)]));
+  }
+};
+
+// Null unless dual steps suit the problem.
+std::unique_ptr<AutomaticDescent> sdca(const DescentProblem& problem);
 
 }  // namespace lineal

@@ -64,6 +64,8 @@ class Batches {
 
   // Whether a step should touch single rows, not tiles and every coefficient.
   bool by_rows() const;
+  bool has_sparse_rows() const { return data.x->sparse(); }
+  bool has_sparse_steps() const { return has_sparse_rows() && by_rows(); }
   bool is_scalar() const { return size == 1 && loss->outputs == 1; }
 
   // Loads whole batches of the order's rows [first, end) less `shift`, and runs

@@ -25,10 +25,11 @@ Stream::Outcome Stream::advance(const Batches& batches, const PenaltySpec& spec,
   steps.mean_weight = normalise && weight > 0 ? weight / rows : 1;
   Outcome outcome{};
   if (steps.rates.empty()) {
-    AutomaticDescent descent(batches, so_far, penalty, theta, steps.mean_weight, visits);
-    outcome.loss = descent.epoch(steps.path);
-    outcome.rate = descent.rate();
-    theta = descent.result();
+    const auto descent =
+        AutomaticDescent::of({batches, so_far, penalty, theta, steps.mean_weight, visits});
+    outcome.loss = descent->epoch(steps.path);
+    outcome.rate = descent->rate();
+    theta = descent->result();
   } else {
     outcome.loss = textbook_steps(batches, steps, penalty, parameters_of(theta));
     outcome.rate = steps.rates[0];

@@ -80,7 +80,7 @@ template <class Count>
 double steps_by_rows(const Batches& batches, Steps steps, const Penalty& penalty,
                      Parameters theta) {
   const auto outputs = count_of<Count>(theta.rows());
-  const bool sparse = batches.data.x->sparse();
+  const bool sparse = batches.has_sparse_rows();
   if (steps.sgd) {
     return steps_by_rows<One, Count>(
         batches, steps, SgdWeights(theta, outputs, penalty[0], sparse, *steps.sgd), theta);

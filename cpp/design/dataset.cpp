@@ -115,6 +115,15 @@ Matrix gather(const Source& source, Selection rows, Selection cols, const double
   return out;
 }
 
+Vector stored_counts(const Dataset& data) {
+  if (!data.x->sparse()) return Vector::Constant(data.cols(), double(data.rows.count));
+  Vector counts = Vector::Zero(data.cols());
+  LineReader read_line(data.x->sparse()->by_row());
+  for (Index i = 0; i < data.rows.count; ++i)
+    read_line(data.rows[i]).for_each([&](Index j, double) { ++counts[j]; });
+  return counts;
+}
+
 Entry worst_entry(const Source& source) {
   Entry worst;
   const auto consider = [&](Index row, Index column, double value) {

@@ -54,6 +54,9 @@ inline const double* data_or_null(const Vector& v) { return v.size() ? v.data() 
 // The selected rows and columns as doubles, less `shift`.
 Matrix gather(const Source& source, Selection rows, Selection cols, const double* shift = nullptr);
 
+// In how many of the rows each column is stored.
+Vector stored_counts(const Dataset& data);
+
 // The first NaN or infinity, or else the entry of largest magnitude.
 struct Entry {
   Index row = 0, column = 0;

@@ -1,25 +1,16 @@
 #include "solver/smooth/quasi_newton.hpp"
 
 #include "core/errors.hpp"
-#include "solver/gap_estimate.hpp"
 #include "solver/line_search.hpp"
 #include "solver/long_vectors.hpp"
 #include "solver/separation.hpp"
-#include "solver/smooth/lbfgs.hpp"
 
 namespace lineal {
 namespace {
 
-constexpr double kFirstAllowance = 12;  // passes that the first preconditioner may cost
-
-constexpr double kFreeHessian = 0.6;  // passes, for one that comes with every gradient
-
 // A Hessian still serves as a proof after the margins have moved this far: no row's curvature has
 // then fallen by more than the exponential of that.
 constexpr double kLongestDrift = 3;
-
-// Steps that are given to an ill-conditioned problem after it seems done.
-constexpr Index kUnresolvedSteps = 3;
 
 }  // namespace
 
@@ -244,157 +235,6 @@ void QuasiNewton::change_penalty(const Vector& l2) {
   now_.value += add_ridge(l2 - l2_, now_.theta, now_.sums.gradient).sum();
   l2_ = l2;
   if (preconditioner_) preconditioner_->set_penalty(l2);
-}
-
-// Gives up, with no parameters, if `may_give_up` and the preconditioner keeps overshooting.
-Fit QuasiNewton::descend(const Options& options, Aim aim, bool may_give_up) {
-  const double pass = 1 / objective_.cycle_cost(), size = double(now_.theta.size());
-  const double first_allowance = std::max(kFirstAllowance, kSmallJob / pass);
-  const double null_loss = null_loss_, started = objective_.passes - spent_;
-  const bool unpenalised = l2_.isZero(0);
-  const double hessian =
-      4 + objective_.curvature_cost(objective_.cols, objective_.exact_coupling()) * objective_.rows;
-  const double patience = patience_before_safe_newton(now_.theta.size(), hessian * pass) / pass;
-  Lbfgs lbfgs(now_.theta.size(), Index(std::clamp(pass / (8 * size), 5.0, 30.0)));
-  GapEstimate history;
-  Matrix direction;
-  Fit fit;
-  Index iteration = 0, age = preconditioner_ ? 1 : 0, failures = 0, polished = 0, overshoots = 0;
-  Index unresolved = 0, next_search = 0;
-  Proof proof;
-  bool last_step = false;
-  double decrement = 0, built = 0;  // the passes that the preconditioners were worth
-  double effort = spent_ > 0 ? 4 : 1, gap = kInfinity, earlier_decrement = kInfinity;
-  std::optional<Plan> due;
-  if (!preconditioner_) {
-    due = plan_preconditioner(objective_, first_allowance, effort);
-  } else if (spent_ > 0) {
-    due = preconditioner_->plan;
-  }
-
-  for (;;) {
-    if (due) {
-      if (due->structure == Structure::kFull || !preconditioner_ ||
-          due->structure != preconditioner_->plan.structure) {
-        lbfgs.clear();
-      }
-      rebuild(*due);
-      built += due->cost;
-      due.reset();
-      age = 0;
-    }
-    const Plan& plan = preconditioner_->plan;
-    const bool full = plan.structure == Structure::kFull;
-    const bool newton = full && age == 0 && plan.rows == objective_.rows;
-    lbfgs.apply(*preconditioner_, now_.sums.gradient, direction);
-    const double slope = inner(now_.sums.gradient, direction);
-    decrement = std::abs(slope) / 2;
-    const double contraction = decrement / earlier_decrement;
-    const bool trusted = newton || (full && contraction < 0.03);
-    gap = trusted ? (newton ? 2 : 4) * decrement
-                  : std::max(5 * decrement, history.remaining(full ? 1 : 3));
-    const double allowed = options.allowed_gap(now_.value, null_loss);
-    if (decrement <= 1e-5 * allowed) gap = std::min(gap, allowed);
-    gap = std::min(gap, now_.value);
-    report_progress(now_.value, gap);
-    const bool seems_done = gap <= allowed;
-    // Where steps are cheap, go on until the coefficients too have all their digits.
-    const bool polish = options.digits == Digits::kAll && gap > 1e-5 * allowed &&
-                        (full ? plan.cost * pass < kSmallJob && polished < 2
-                              : pass < kSmallJob && polished < 5 + iteration / 2);
-    polished += seems_done;
-    const bool at_limit = iteration >= options.max_iter,
-               vanished = unpenalised && now_.value < 1e-9 * null_loss;
-    const auto concludes = [&] {
-      if (aim == Aim::kRough) return fit.converged = true;
-      const double estimate = gap;
-      proof = prove(direction, estimate, allowed);
-      gap = proof.gap;
-      fit.converged = gap <= allowed;
-      if (proof.short_step && full) return fit.converged;
-      // No short step has proved that a minimum exists.
-      if (fit.converged || (estimate <= 1e-6 * now_.value && iteration >= next_search)) {
-        next_search = iteration + 10 + iteration / 2;
-        fit.separable = !proof.unresolved && finds_separation();
-      }
-      return fit.converged || fit.separable;
-    };
-    proof = {};
-    if (vanished && (aim == Aim::kRough || iteration >= next_search)) {
-      next_search = iteration + 10;
-      if ((fit.separable = aim == Aim::kRough || finds_separation())) break;
-    }
-    if (seems_done && (!polish || at_limit) && concludes()) {
-      last_step = fit.converged && trusted && slope > 0 && !at_limit && options.tol <= 1e-4;
-      break;
-    }
-    if (at_limit) break;
-    if (proof.unresolved && (l2_.minCoeff() == 0 || ++unresolved > kUnresolvedSteps)) break;
-    if ((fit.stalled = !seems_done && objective_.passes - started + built > patience)) break;
-
-    const double spent = objective_.passes - started;
-    Plan next = plan_preconditioner(objective_, first_allowance + 0.5 * spent, effort);
-    if (next.structure < plan.structure) next = plan;
-    const double shrink = std::max(gap / allowed, 2.0);
-    const double remaining = !full ? history.iterations_to_shrink(shrink, 3)
-                             : contraction < 1 && contraction > 0
-                                 ? std::log(shrink) / -std::log(contraction)
-                                 : kInfinity;
-    const bool far = decrement > 0.02 * now_.value;  // the curvature is about to change
-    const double wait =
-        next.structure == Structure::kFull
-            ? next.cost / 3
-            : std::max({2.0, next.cost * (next.structure == Structure::kDiagonal ? 4 : 0.5),
-                        (spent_ > 0 ? 0.3 : 0.75) * iteration});
-    const bool refresh =
-        (full && next.cost < kFreeHessian) ||
-        (seems_done && full && (polish || proof.stale || proof.drifted || plan.cost < 2)) ||
-        (age + 1 >= wait && (far || (iteration > 0 && remaining > next.cost + 2)));
-
-    const double length = slope > 0 ? search_line(direction, slope, refresh) : 0;
-    if (length == 0) {  // try better arithmetic and a better model before giving up
-      if (seems_done && polish && concludes()) break;
-      if ((newton && !single_) || ++failures > 4) break;
-      if (single_) {
-        single_ = objective_.use_single(false);
-        evaluate(now_, true);
-      }
-      lbfgs.clear();
-      due = plan_preconditioner(objective_, std::max(first_allowance, 4 * spent), effort *= 4);
-      continue;
-    }
-    const double by_slopes = length * (slope + inner(trial_.sums.gradient, direction)) / 2;
-    history.record(decrement < 1e-6 * now_.value ? by_slopes : now_.value - trial_.value);
-    lbfgs.record(direction, -length, now_.sums.gradient, trial_.sums.gradient);
-    std::swap(now_, trial_);
-    earlier_decrement = decrement;
-    ++iteration;
-    ++age;
-    overshoots += length < 0.1 && preconditioner_->plan.structure != Structure::kDiagonal;
-    if (may_give_up && overshoots == 3 && plan.cost * pass > 30 * kSmallJob &&
-        decrement > 1e-3 * now_.value) {
-      fit.iterations[0] = iteration;
-      return fit;
-    }
-    if (refresh && seems_done && proof.drifted) {
-      due = plan;
-    } else if (refresh) {
-      due = next;
-      if (!far || length < 0.5 || iteration > 6) effort *= length < 0.2 ? 4 : 2;
-    }
-  }
-  fit.theta = now_.theta;
-  // In float32 the rows' errors are independent, and the sum is better than each.
-  const double error = single_ ? roundoff_of(Dtype::f32) : 0;
-  fit.claims[0] = {now_.value, error * now_.value, gap, null_loss,
-                   magnitudes(now_.theta, preconditioner_->sizes()).sum()};
-  if (last_step && aim == Aim::kProof) take_last_step(direction, decrement, proof, fit);
-  const Plan& plan = preconditioner_->plan;
-  fit.solver =
-      plan.structure == Structure::kFull && plan.rows == objective_.rows ? "newton" : "lbfgs";
-  spent_ = objective_.passes - started;
-  fit.iterations[0] = iteration;
-  return fit;
 }
 
 }  // namespace lineal

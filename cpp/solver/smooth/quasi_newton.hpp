@@ -48,9 +48,13 @@ class QuasiNewton {
     kProof,
   };
 
+  class Run;  // of the main loop
+
   Fit solve(const Vector& l2, Matrix start, Aim aim);
   void begin(Matrix start);
   void change_penalty(const Vector& l2);
+
+  // Gives up, with no parameters, if `may_give_up` and the preconditioner keeps overshooting.
   Fit descend(const Options& options, Aim aim, bool may_give_up);
   Proof prove(const Matrix& direction, double estimate, double allowed);
   bool finds_separation();

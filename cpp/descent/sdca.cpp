@@ -5,9 +5,31 @@
 #include "descent/row_weights.hpp"
 
 namespace lineal {
+namespace {
+
+class Sdca final : public AutomaticDescent {
+ public:
+  Sdca(const DescentProblem& problem, double mean_square, double pull)
+      : AutomaticDescent(problem, problem.batches.has_sparse_rows() ? kInfinity : -1),
+        mean_square_(mean_square) {
+    table_.residuals.setZero(outputs_, batches_.data.x->rows);
+    table_.mean.setZero(outputs_, cols_ + 1);
+    rate_ = 1 / pull;
+  }
+
+ private:
+  double take_steps(double* path) override {
+    return batches_.is_scalar() ? dual_steps<One>(path) : dual_steps<Index>(path);
+  }
+  template <class Count>
+  double dual_steps(double* path);
+
+  const double mean_square_;  // of a row's length
+  GradientTable table_;
+};
 
 template <class Count>
-double AutomaticDescent::dual_steps(double* path) {
+double Sdca::dual_steps(double* path) {
   const auto size = count_of<Count>(batches_.size), outputs = count_of<Count>(outputs_);
   const Selection order = batches_.order();
   const double per_row = row_scale_ / double(order.count), step = per_row / penalty_.l2[0];
@@ -16,10 +38,11 @@ double AutomaticDescent::dual_steps(double* path) {
       batches_.intercept * std::max(per_row * 50 / (batches_.scale * bound),
                                     4 * step * mean_square_ / double(order.count));
   Buffer<double> changes(size * outputs);
-  RowWeights w(parameters_of(theta_), outputs, batches_.data.x->sparse());
+  RowWeights w(parameters_of(theta_), outputs, batches_.has_sparse_rows());
   double* const intercept = &theta_(0, cols_);
-  double* const mean = &mean_gradient_(0, cols_);
-  const double fading = remembers_ ? 0 : 0.6 / double(order.count), each = 1 / double(order.count);
+  double* const mean = &table_.mean(0, cols_);
+  const double fading = table_.is_filled ? 0 : 0.6 / double(order.count),
+               each = 1 / double(order.count);
   double total = 0;
   batches_.feed(
       data_or_null(shift_), 0, order.count, [&](const RowReader& reader, Index at, Index loaded) {
@@ -29,14 +52,14 @@ double AutomaticDescent::dual_steps(double* path) {
           const auto count = count_of<Count>(std::min<Index>(size, loaded - start));
           for (Index i = 0; i < count; ++i) {
             const Line x = reader.row(start + i);
-            expect_memory(order, at + start + i);
+            table_.expect(order, at + start + i);
             double* r = &changes[i * outputs];
             for (Index k = 0; k < outputs; ++k) r[k] = intercept[k];
             w.add_scores(x, 1, r);
             const double weight = reader.weight(start + i),
                          squares = dot(x.value, x.value, x.count);
             total += weight * derive_row<Count>(*batches_.loss, r, reader.targets(start + i));
-            double* remembered = &memory_(0, order[at + start + i]);
+            double* remembered = &table_.residuals(0, order[at + start + i]);
             double slope = 0;  // the step ends between the residual and the remembered one
             for (Index k = 0; k < outputs; ++k) {
               slope =
@@ -62,13 +85,29 @@ double AutomaticDescent::dual_steps(double* path) {
           path = std::copy_n(in_user_units(theta_).data(), theta_.size(), path);
         }
       });
-  remembers_ = true;
+  table_.is_filled = true;
   w.write();
   result_ = in_user_units(theta_);
   return total;
 }
 
-template double AutomaticDescent::dual_steps<One>(double*);
-template double AutomaticDescent::dual_steps<Index>(double*);
+}  // namespace
+
+// Dual steps converge fast under a strong penalty, or if the rows are nearly orthogonal.
+std::unique_ptr<AutomaticDescent> sdca(const DescentProblem& problem) {
+  const auto& [batches, statistics, penalty, start, mean_weight, stream_rows] = problem;
+  const double l2 = penalty.l2[0], bound = batches.loss->curvature_bound();
+  if (stream_rows >= 0 || !batches.by_rows() || !start.isZero(0) || l2 == 0 ||
+      !penalty.l1.isZero(0) || (penalty.l2.array() != l2).any() || !std::isfinite(bound)) {
+    return nullptr;
+  }
+  const bool sparse = batches.has_sparse_rows();
+  const double pull = l2 * double(batches.data.rows.count) / double(batches.size);
+  const double mean_square =
+      (statistics.variance.array() + double(sparse) * statistics.mean.array().square()).sum();
+  const bool suits = sparse ? batches.scale * bound * mean_square < 8 * pull
+                            : batches.intercept && has_orthogonal_rows(statistics, batches.data);
+  return suits ? std::make_unique<Sdca>(problem, mean_square, pull) : nullptr;
+}
 
 }  // namespace lineal

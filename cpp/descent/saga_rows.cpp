@@ -1,7 +1,7 @@
 // Steps that touch only their rows' non-zeros: sparse proximal SAGA (Pedregosa, Leblond and
 // Lacoste-Julien, 2017). A column takes its share of the mean gradient and of the penalty when it
 // is touched, multiplied by how rarely that happens.
-#include "descent/automatic.hpp"
+#include "descent/saga.hpp"
 
 namespace lineal {
 namespace {
@@ -33,12 +33,17 @@ class ColumnTable {
 
 }  // namespace
 
+SagaByRows::SagaByRows(const DescentProblem& problem)
+    : Saga(problem, false),
+      rarity_(double(batches_.data.rows.count) * inverse_or_zero(stored_counts(batches_.data))) {
+  if (shift_.size()) rarity_ = (shift_.array() != 0).select(1, rarity_);
+}
+
 template <int kOutputs, bool kThresholds>
-double AutomaticDescent::row_steps(double* path) {
+double SagaByRows::row_steps(double* path) {
   const Index size = batches_.size;
   const Selection order = batches_.order();
-  const double per_row = row_scale_ / double(order.count), remembered = remembers_;
-  if (mean_gradient_.size() == 0) mean_gradient_.setZero(outputs_, cols_ + 1);
+  const double per_row = row_scale_ / double(order.count), remembered = table_.is_filled;
   ColumnTable<kOutputs> table(outputs_, cols_);
   const Index outputs = table.outputs();
   Vector threshold(kThresholds ? cols_ : 0);
@@ -47,12 +52,12 @@ double AutomaticDescent::row_steps(double* path) {
     table.set(j, {metric_[j], float(rarity_[j]), float(share * penalty_.l2[j])});
     if (kThresholds) threshold[j] = share * penalty_.l1[j];
     std::copy_n(&theta_(0, j), outputs, table.w(j));
-    std::copy_n(&mean_gradient_(0, j), outputs, table.mean(j));
+    std::copy_n(&table_.mean(0, j), outputs, table.mean(j));
   }
   const auto write = [&] {
     for (Index j = 0; j < cols_; ++j) {
       std::copy_n(table.w(j), outputs, &theta_(0, j));
-      std::copy_n(table.mean(j), outputs, &mean_gradient_(0, j));
+      std::copy_n(table.mean(j), outputs, &table_.mean(0, j));
     }
     result_ = in_user_units(theta_);
   };
@@ -69,7 +74,7 @@ double AutomaticDescent::row_steps(double* path) {
           }
           const Index count = std::min(size, loaded - start);
           for (Index i = 0; i < count; ++i) {
-            if (memory_.size()) expect_memory(order, at + start + i);
+            if (table_.residuals.size()) table_.expect(order, at + start + i);
             double* __restrict r = &changes[i * outputs];
             std::copy_n(&theta_(0, cols_), outputs, r);
             double norm = 0, score = 0;
@@ -103,7 +108,7 @@ double AutomaticDescent::row_steps(double* path) {
                   }
                 });
             for (Index k = 0; k < outputs; ++k) {
-              double& mean = mean_gradient_(k, cols_);
+              double& mean = table_.mean(k, cols_);
               theta_(k, cols_) -= step * metric_[cols_] * (row_scale_ * r[k] + remembered * mean);
               mean += per_row * r[k];
             }
@@ -117,7 +122,7 @@ double AutomaticDescent::row_steps(double* path) {
   return total;
 }
 
-double AutomaticDescent::steps_by_rows(double* path) {
+double SagaByRows::sweep(double* path) {
   const bool thresholds = !penalty_.l1.isZero(0);
   if (outputs_ == 1) return thresholds ? row_steps<1, true>(path) : row_steps<1, false>(path);
   return thresholds ? row_steps<0, true>(path) : row_steps<0, false>(path);
