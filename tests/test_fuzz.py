@@ -3,7 +3,7 @@
 import fuzz
 import hard_data
 
-SEEDS = [*range(200), 338]
+SEEDS = [*range(200), 20298]
 SOLVERS = {"cholesky", "qr", "svd", "dual-cholesky", "cg", "cd", "proximal", "decimal", "active-set"}
 SOLVERS |= {"newton", "lbfgs", "proximal-newton", "mini-batch-auto", "sgd-auto", "sgd"}
 WAYS = {"fit", "partial_fit", "dask", "path", "changed columns", "separable"}

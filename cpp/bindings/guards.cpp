@@ -66,7 +66,7 @@ void require_targets(const Dataset& data, const Loss& loss) {
     const Selection rows = data.rows.slice(at, std::min(kRows, data.rows.count - at));
     data.y->copy(rows, Selection::all(1), nullptr, Block<double>{codes, 1, kRows});
     const Eigen::Map<const Eigen::ArrayXd> code(codes, rows.count);
-    require(all_finite(code.matrix()) && code.minCoeff() >= 0 && code.maxCoeff() < classes,
+    require(code.minCoeff() >= 0 && code.maxCoeff() < classes && !std::isnan(code.sum()),
             "A class code is out of range.");
   }
 }

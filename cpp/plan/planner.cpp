@@ -27,8 +27,9 @@ constexpr double kLargestSvd = 6000;  // of the shorter side
 constexpr double kTall = 10, kLargestSparseHessian = 500, kLargestSoftmaxHessian = 2500;
 
 // The passes that the first sample's cross-products may cost. A step leaves a share of the error
-// that is about parameters / sample, unless, as with several classes, the curvature keeps changing.
-constexpr double kSamplePasses = 0.5, kSoftmaxSamplePasses = 0.3;
+// that is about parameters / sample, unless the curvature keeps changing, as it does with several
+// classes, in a rough start and along a path.
+constexpr double kSamplePasses = 0.5, kRoughSamplePasses = 0.3;
 constexpr double kMostSampled = 0.6;  // of the rows; beyond that, all are taken
 
 constexpr double kSafeNewtonSteps = 15;
@@ -147,9 +148,9 @@ bool prefers_row_basis(const Shape& shape, const Options& options, Index solves_
   return shape.entries_per_row >= 2 * shape.rows && (known || shape.row_products <= saved);
 }
 
-Plan plan_preconditioner(const Objective& objective, double allowance, double effort) {
+Plan plan_preconditioner(const Objective& objective, double allowance, double effort, bool refine) {
   const double width = objective.cols + 1.0, outputs = double(objective.outputs());
-  const double passes = outputs > 1 ? kSoftmaxSamplePasses : kSamplePasses;
+  const double passes = outputs == 1 && refine ? kSamplePasses : kRoughSamplePasses;
   const auto plan = [&](Structure structure, Coupling coupling, double size, double copies,
                         double fewest_rows) {
     const double per_row = objective.curvature_cost(objective.cols, coupling);

@@ -81,7 +81,8 @@ struct Plan {
 };
 
 // The best structure that costs at most `allowance` passes, on `effort` times the usual sample.
-Plan plan_preconditioner(const Objective& objective, double allowance, double effort);
+// See Options::refine.
+Plan plan_preconditioner(const Objective& objective, double allowance, double effort, bool refine);
 
 // Whether a Hessian should come from a sample of that many rows, rather than from all.
 bool is_worth_sampling(const Objective& objective, double rows);

@@ -46,9 +46,10 @@ bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& th
                           (flat(sums.second).head(cols).array() + 1e-200).min(1e250);
       const bool few_free = free.sum() < double(cols) / 2;
       const Plan plan =
-          few_free ? Plan{}
-                   : plan_preconditioner(
-                         objective, std::max(kAllowance, kSmallJob * objective.cycle_cost()), 4);
+          few_free
+              ? Plan{}
+              : plan_preconditioner(
+                    objective, std::max(kAllowance, kSmallJob * objective.cycle_cost()), 4, true);
       preconditioner.emplace(objective, plan, zero, sums, intercept,
                              plan.structure == Structure::kFull
                                  ? nullptr

@@ -93,7 +93,7 @@ class NormalEquations {
   }
 
   Plan plan() const {
-    const Plan sampled = plan_preconditioner(one_target_, std::min(budget_ / 2, 60.0), 1);
+    const Plan sampled = plan_preconditioner(one_target_, std::min(budget_ / 2, 60.0), 1, true);
     return sampled.rows < one_target_.rows / 2 && !l2_.isZero(0) ? sampled : Plan{};
   }
 

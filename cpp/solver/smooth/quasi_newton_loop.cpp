@@ -28,7 +28,7 @@ class QuasiNewton::Run {
 
   Fit descend(bool may_give_up) {
     if (!s_.preconditioner_) {
-      rebuild(plan_preconditioner(objective_, first_allowance_, effort_));
+      rebuild(planned(first_allowance_));
     } else if (s_.spent_ > 0) {
       rebuild(plan());
     }
@@ -60,6 +60,9 @@ class QuasiNewton::Run {
   static constexpr Index kMostFailures = 4;      // of the line search
 
   const Plan& plan() const { return s_.preconditioner_->plan; }
+  Plan planned(double allowance) const {
+    return plan_preconditioner(objective_, allowance, effort_, options_.refine);
+  }
   bool is_full() const { return plan().structure == Structure::kFull; }
   bool is_newton() const { return is_full() && age_ == 0 && plan().rows == objective_.rows; }
   bool is_far() const { return decrement_ > 0.02 * now_.value; }  // the curvature will change
@@ -131,7 +134,7 @@ class QuasiNewton::Run {
   }
 
   Plan next_plan() const {
-    const Plan next = plan_preconditioner(objective_, first_allowance_ + 0.5 * spent(), effort_);
+    const Plan next = planned(first_allowance_ + 0.5 * spent());
     return next.structure < plan().structure ? plan() : next;
   }
 
@@ -163,7 +166,8 @@ class QuasiNewton::Run {
       s_.evaluate(now_, true);
     }
     lbfgs_.clear();
-    rebuild(plan_preconditioner(objective_, std::max(first_allowance_, 4 * passes), effort_ *= 4));
+    effort_ *= 4;
+    rebuild(planned(std::max(first_allowance_, 4 * passes)));
     return true;
   }
 

@@ -227,7 +227,7 @@ class Partitions:
     def tallied(self, family: Family) -> "TalliedRows":
         census = self.census(family, False)
         family, tally = family.of_tally(census["tally"], census["dtype"]), census["tally"]
-        weight, factors = census["statistics"].weight, getattr(family, "class_weight", None)
+        weight, factors = census["statistics"].weight, family.class_weight
         if factors is not None:
             tally = {label: total * factors[label] for label, total in tally.items()}
             weight = sum(tally.values())
@@ -270,7 +270,7 @@ class TalliedRows(RemoteRows):
 
     @cached_property
     def statistics(self) -> core.Statistics:
-        if getattr(self.family, "class_weight", None) is None:
+        if self.family.class_weight is None:
             return self.unweighed
         statistics: core.Statistics = self.partitions.census(self.family, True)["statistics"]
         return statistics

@@ -43,6 +43,7 @@ def read_local(
         features = features.without_empty_columns(threads)
     family, targets = family.read(y, features.rows, offset)
     rows = local_rows(features, targets, read_weights(sample_weight, features.rows, allow_zero=batch), threads, family)
-    rows = rows.balanced() if balanced else rows
+    if balanced and family.class_weight is not None:
+        rows = rows.balanced()
     family.require_rows(targets, rows.weights)
     return rows

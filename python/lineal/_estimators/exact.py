@@ -6,7 +6,7 @@ import numpy as np
 
 from lineal._data.features import narrowest
 from lineal._data.read import read_rows
-from lineal._data.rows import Rows
+from lineal._data.rows import LocalRows, Rows
 from lineal._estimators.base import LinearModel
 from lineal._fit import report as _report
 from lineal._fit.exact import Solver, pilot, solve_path
@@ -55,7 +55,7 @@ class ExactModel(LinearModel):
 
     def _start(self, problem: Problem, rows: Rows) -> Floats | None:
         if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return pilot(problem, rows)
+            return None if type(rows) is LocalRows else pilot(problem, rows)
         theta = self._theta()
         fits = theta.shape == (rows.family.outputs, rows.features.coefficients + 1) and np.isfinite(theta).all()
         return rows.features.narrowed(theta) if fits else None

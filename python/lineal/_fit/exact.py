@@ -92,7 +92,7 @@ class Solver:
 
 def pilot(problem: Problem, rows: Rows) -> Floats | None:
     """A start for rows that are elsewhere, from one part of them."""
-    if problem.max_iter == 0 or rows.family.has_moments or isinstance(rows, LocalRows):
+    if problem.max_iter == 0 or rows.family.has_moments:
         return None
     start: Floats | None = rows.on_one_part(partial(_solve_part, problem, rows.weight))
     return start
@@ -116,7 +116,11 @@ def solve_path(
 ) -> list[list[Result]]:
     """Each solver's solution of each problem in turn. Warns of any that has not converged."""
     rows, each = team[0].rows, len(team[0].parts)
-    if len(team) * len(problems) == 1 or rows.has_centred_terms:
+    if len(team) == len(problems) == 1:
+        paths = [[team[0].solve(problems[0], progress)]]
+        if paths[0][0].converged and not paths[0][0].separable:
+            return paths
+    elif rows.has_centred_terms:
         paths = [[solver.solve(problem, progress) for problem in problems] for solver in team]
     else:  # in one native call, which plans for the whole path
         parts = [part for solver in team for part in solver.parts]

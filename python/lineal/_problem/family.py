@@ -25,6 +25,7 @@ class Family:
     classes: Array = np.empty(0)
     shape: tuple[int, ...] = ()  # of one row's y
     outputs = 1
+    class_weight: Any = None
     has_moments = False  # means and cross-products determine the fit
     has_dispersion = False  # the noise has a variance of its own, to be estimated
 
@@ -101,6 +102,9 @@ class Gaussian(Family):
     def encode(self, y: Data, rows: int, offset: Data = None) -> Array:
         targets.refuse_offset(offset)
         return targets.read_targets(y, rows)
+
+    def require_rows(self, y: Array, weights: Floats | None) -> None:
+        pass
 
     def losses(self) -> list[core.Loss]:
         return [core.squared_loss(self.outputs)]

@@ -16,6 +16,9 @@ class Form(Enum):
     FREE = "L"
 
 
+_SUM, _MEAN, _FREE = Form.SUM, Form.MEAN, Form.FREE  # looking a member up shows in the time of a tiny fit
+
+
 class Problem(NamedTuple):
     """All that an exact solver needs, but for the data. A path is a list of these."""
 
@@ -41,11 +44,11 @@ class Problem(NamedTuple):
     def factors(self, weight: float) -> tuple[float, float, float]:
         """The L1 and L2 factors against the summed loss of rows of that weight, and our objective over that one."""
         form, strength, ratio = self.form, self.strength, self.l1_ratio
-        if form is Form.MEAN:
+        if form is _MEAN:
             return weight * strength * ratio, weight * strength * (1 - ratio), 1 / weight
-        if form is Form.SUM:
+        if form is _SUM:
             return strength * ratio, strength * (1 - ratio), 2
-        if form is Form.FREE or strength == inf:
+        if form is _FREE or strength == inf:
             return 0, 0, 1
         return ratio / strength, (1 - ratio) / strength, strength
 
