@@ -15,7 +15,7 @@ import hard_data
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import kl_div, log_softmax
+from scipy.special import log_softmax, xlogy
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import PolynomialFeatures
@@ -109,7 +109,7 @@ class Judge:
             scores = np.c_[np.zeros(len(y)), scores] if len(w) == 1 else scores
             losses = -log_softmax(scores, axis=1)[np.arange(len(y)), y]
         elif isinstance(self.model, lineal.PoissonRegressor):
-            losses = kl_div(y, np.exp(scores[:, 0]))
+            losses = np.exp(scores[:, 0].clip(max=600)) - y - y * scores[:, 0] + xlogy(y, y)
         else:
             losses = (scores[:, 0] - y) ** 2 / 2
         return self.weights @ losses + np.sum(self.l1 * np.abs(w) + self.l2 * w**2 / 2)

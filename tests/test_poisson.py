@@ -91,6 +91,23 @@ def test_paths_and_curves_are_those_of_refits():
     assert lineal.learning_curve(PoissonRegressor(alpha=100), X, y, offset=offset).diagnosis == "high bias"
 
 
+def test_the_unit_of_a_rate_changes_no_verdict():
+    X, y, _ = counts(400, 2)
+    plain, tiny = (PoissonRegressor(alpha=0).fit(X, y * unit).score(X, y * unit) for unit in (1, 1e-15))
+    assert_allclose(tiny, plain)
+    assert lineal.learning_curve(PoissonRegressor(alpha=1e9), X, y * 1e-6).diagnosis == "high bias"
+
+
+def test_a_row_without_weight_may_hold_anything():
+    X, y, offset = counts(300, 2)
+    X[0], offset[0], weights = 1e4, 800, np.arange(300) > 0
+    tables = [
+        lineal.summary(PoissonRegressor(alpha=0).fit(*data, offset=own), *data, robust=True, offset=own)
+        for data, own in (((X, y, weights), offset), ((X[1:], y[1:]), offset[1:]))
+    ]
+    assert_allclose(*(table.std_err for table in tables), rtol=1e-6)
+
+
 def test_dask_frames():
     X, y, offset = counts(2000, 3)
     frame = dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y, offset=offset), npartitions=4)

@@ -59,7 +59,8 @@ struct PoissonLoss final : Loss {
         const Doubles log_y = xsimd::log(xsimd::select(y > 0.0, y, Doubles(1.0)));
         tile.totals[kWeight] += xsimd::reduce_add(weight);
         tile.totals[kCount] += xsimd::reduce_add(weight * y);
-        tile.totals[kExposure] += xsimd::reduce_add(weight * xsimd::exp(shift));
+        tile.totals[kExposure] += xsimd::reduce_add(
+            xsimd::select(weight > 0.0, weight * xsimd::exp(shift), Doubles(0.0)));
         tile.totals[kSaturated] += xsimd::reduce_add(weight * y * (log_y - 1.0 - shift));
       }
     });
@@ -72,7 +73,7 @@ struct PoissonLoss final : Loss {
     }
     const double fitted = intercept ? std::max(count, 1e-30 * totals[kWeight]) : exposure;
     const double score = std::log(fitted / exposure);
-    const double rounding = 1e-14 * (totals[kWeight] + count + std::abs(totals[kSaturated]));
+    const double rounding = 1e-14 * (fitted + count + std::abs(totals[kSaturated]));
     return {.scores = Vector::Constant(1, score),
             .loss = std::max(fitted - score * count + totals[kSaturated], 0.0) + rounding,
             .weight = totals[kWeight],

@@ -18,6 +18,7 @@ from lineal._analysis import diagnosis as _diagnosis
 from lineal._data.features import as_table, read_features
 from lineal._data.read import read_local
 from lineal._data.rows import LocalRows
+from lineal._estimators.base import Classifier
 from lineal._estimators.exact import ExactModel
 from lineal._fit import report as _report
 from lineal._fit.exact import Solver, solve_path
@@ -114,6 +115,8 @@ class _Experiment:
     def read(self, model: ExactModel) -> LocalRows:
         rows = model._read(self.X, self.y, self.weights, self.offset, model._begin()[1], balanced=False)
         assert isinstance(rows, LocalRows)
+        if isinstance(model, Classifier):
+            model._check_threshold(len(rows.family.classes))
         return rows
 
     def nested_errors(self, estimator: Any, sizes: Array | None, progress: Callable[[], Any]) -> Floats:

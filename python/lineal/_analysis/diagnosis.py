@@ -137,9 +137,10 @@ def flexible_error(
 
 
 def is_perfect(validation: float, y: Array, metric: str) -> bool:
-    return bool(
-        validation <= (1e-12 * np.var(y.astype(float), axis=0).mean() if metric == "mean squared error" else 1e-3)
-    )
+    if metric in ("log loss", "error rate"):
+        return validation <= 1e-3
+    values = y.astype(float)  # other errors are in the target's units
+    return bool(validation <= 1e-12 * (values.var(axis=0) if metric == "mean squared error" else values).mean())
 
 
 def diagnose(train: float, validation: float, flexible: float) -> str:

@@ -208,6 +208,8 @@ def summary(
         scores = core.predict(rows.dataset, theta[:, :-1], theta[:, -1], SCORES, False, True, threads)
         scored = core.Dataset(scores, targets, rows.weights)
         deviance = 2 * core.losses_at(scored, family.joint_loss(), np.array([[1.0, 0.0]]), threads).sum()
+    if rows.weights is not None:  # the mean of a row that does not count could overflow
+        scores, targets = scores * (rows.weights > 0), (targets.T * (rows.weights > 0)).T
     residuals, curvature = family.derivatives(targets, scores)
     squares = np.square(residuals, out=residuals)
     if rows.weights is not None:
