@@ -50,6 +50,13 @@ def test_a_direction_that_is_a_small_part_of_its_columns(rng, kind, classes):
         lineal.LogisticRegression(C=np.inf).fit(X, y)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_unequal_weights_hide_nothing(seed):
+    X, y = problem(170, 90, classes=5, density=0.02, seed=seed)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        lineal.LogisticRegression(C=np.inf).fit(X, y, 10 ** np.random.default_rng(seed).uniform(-3, 3, 170))
+
+
 def test_levels_of_a_factor_that_lack_a_class(rng):
     levels = rng.integers(400, size=4000)
     X = sparse.csr_array((np.ones(4000), (np.arange(4000), levels)))[:, 1:]

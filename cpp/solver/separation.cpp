@@ -9,18 +9,17 @@ namespace {
 
 constexpr double kLeastGain = 0.1;   // of a margin, below which v counts as nothing
 constexpr double kMostLoss = 1e-10;  // which counts as rounding
-// After its first rounds, the search goes on while each period halves the loss.
-constexpr Index kFirstRounds = 500, kPeriod = 250;
+// After two periods, the search goes on while each halves the loss. Few parameters need few rounds.
+constexpr double kLongestPeriod = 250, kRoundsForEachParameter = 4;
 constexpr double kAllowance = 30;  // passes that the preconditioner may cost
 
-}  // namespace
-
-bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& theta,
-                  bool intercept) {
+bool search(Objective& objective, const Penalty& penalty, const Matrix& theta, bool intercept) {
   const Index cols = objective.cols;
   if (objective.best_constant(intercept).is_perfect) return false;
   Vector free(cols + 1);
   for (Index j = 0; j <= cols; ++j) free[j] = penalty.is_free(j) && (j < cols || intercept);
+  const Index period = Index(
+      std::min(kLongestPeriod, 10 + kRoundsForEachParameter * free.sum() * double(theta.rows())));
   Matrix v = theta * free.asDiagonal(), step, direction;
   MarginSums now = objective.margins(theta, v);
   std::optional<Preconditioner> preconditioner;
@@ -32,8 +31,8 @@ bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& th
     const double terms = sizes.size() ? (v.cwiseAbs() * sizes).maxCoeff() : 0;
     const double noise = std::min(kEpsilon * (1000 * now.gain + 64 * terms), 1e-5 * now.gain);
     if (now.loss <= kMostLoss + noise) return true;
-    if (steps % kPeriod == 0) {
-      if (steps >= kFirstRounds && !(now.loss < earlier_loss / 2)) break;
+    if (steps % period == 0) {
+      if (steps >= 2 * period && !(now.loss < earlier_loss / 2)) break;
       earlier_loss = now.loss;
     }
     check_interrupt();
@@ -76,6 +75,25 @@ bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& th
     now = objective.margins(theta, v);
   }
   return false;
+}
+
+}  // namespace
+
+// Only whether a row has weight matters, and unequal weights would slow the search.
+bool is_separable(Objective& objective, const Penalty& penalty, const Matrix& theta,
+                  bool intercept) {
+  if (!objective.local() || !objective.local()->weights)
+    return search(objective, penalty, theta, intercept);
+  Dataset data = *objective.local();
+  const Vector counted =
+      (Eigen::Map<const Vector>(data.weights, data.x->rows).array() > 0).cast<double>();
+  data.weights = counted.data();
+  LocalObjective unweighted(std::move(data), objective.loss, objective.shift);
+  unweighted.constant = objective.constant;
+  unweighted.knows_constant = true;
+  const bool separable = search(unweighted, penalty, theta, intercept);
+  objective.passes += unweighted.passes;
+  return separable;
 }
 
 }  // namespace lineal
