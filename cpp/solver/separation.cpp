@@ -11,8 +11,7 @@ constexpr double kLeastGain = 0.1;   // of a margin, below which v counts as not
 constexpr double kMostLoss = 1e-10;  // which counts as rounding
 // After two periods, the search goes on while each halves the loss. Few parameters need few rounds.
 constexpr double kLongestPeriod = 250, kRoundsForEachParameter = 4;
-constexpr double kStalledLoss = 1e-5;  // of the gain
-constexpr double kAllowance = 30;      // passes that the preconditioner may cost
+constexpr double kAllowance = 30;  // passes that the preconditioner may cost
 
 bool search(Objective& objective, const Penalty& penalty, const Matrix& theta, bool intercept) {
   const Index cols = objective.cols;
@@ -75,9 +74,7 @@ bool search(Objective& objective, const Penalty& penalty, const Matrix& theta, b
     v -= length * direction;
     now = objective.margins(theta, v);
   }
-  // Without a separating direction the gain vanishes with the loss. A search that stalls with the
-  // gain intact has found one, to fewer digits.
-  return now.gain > kLeastGain && now.loss <= kStalledLoss * now.gain;
+  return false;
 }
 
 }  // namespace
